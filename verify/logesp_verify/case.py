@@ -38,7 +38,8 @@ class Case:
             return self.source.scores.astype(self.dtype)
 
     def row_number(self, row: int) -> int:
-        """Where a row of the batch stands in its source."""
+        """Where a row of the batch stands in its source. The loss repeats the rows of a short batch."""
+        row %= len(self.scores())
         return row if isinstance(self.source, str) else self.source.rows[row]
 
     def options(self) -> list[str]:

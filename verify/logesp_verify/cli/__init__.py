@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -12,6 +13,8 @@ from logesp_verify.usage import UsageError
 
 COMMANDS = {"verify": verify, "eval": eval, "pick": pick, "report": report}
 
+#: EX_SOFTWARE of sysexits.h. Python would exit with 1, which here means that a check failed.
+INTERNAL_ERROR = 70
 # What a shell reports for a process ended by SIGINT and by SIGPIPE.
 INTERRUPTED = 130
 PIPE_CLOSED = 141
@@ -40,6 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UsageError, OSError, MemoryError) as error:
         print(f"logesp: error: {str(error) or 'out of memory'}", file=sys.stderr)
         return 2
+    except Exception:
+        traceback.print_exc()
+        print("logesp: internal error: this is a fault in logesp, and no check failed", file=sys.stderr)
+        return INTERNAL_ERROR
     return status
 
 

@@ -1,0 +1,84 @@
+"""verify, eval and pick from end to end, on files of every small shape and at every k."""
+
+import contextlib
+import io
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+import logesp
+from logesp_verify import evaluate
+from logesp_verify.cli import main
+from logesp_verify.pick import race
+
+pytestmark = pytest.mark.usefixtures("private_folder")
+
+WRONG_IN_ONE_ROW = """
+import logesp
+
+def f(scores, k, tau):
+    value, grad = logesp.logsumexp_k(scores, k, tau, method="fft", return_grad=True)
+    return value + (scores == 0.125).any(axis=1), grad
+
+def loss(scores, labels, k, tau, alpha):
+    value, grad = logesp.topk_loss(scores, labels, k, tau, alpha=alpha, method="fft", return_grad=True)
+    return value + (scores == 0.125).any(axis=1), grad
+"""
+
+
+def run(command):
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        status = main([*shlex.split(command), "--json"])
+    return status, json.loads(out.getvalue())
+
+
+@settings(max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(rows=st.integers(1, 7) | st.integers(1, 40), n=st.integers(1, 9), as_text=st.booleans())
+@example(rows=1, n=1, as_text=False)
+@example(rows=1, n=5, as_text=True)
+@example(rows=2, n=1, as_text=False)
+@example(rows=3, n=2, as_text=True)
+@example(rows=4, n=3, as_text=False)
+def test_every_command_takes_every_shape_and_k(monkeypatch, rows, n, as_text):
+    monkeypatch.setattr(race, "TURN_SECONDS", 1e-9)
+    scores = np.random.default_rng([rows, n]).normal(size=(rows, n))
+    name = "scores.csv" if as_text and n > 1 else "scores.npy"  # One column of text is one row.
+    np.savetxt("scores.csv", scores, delimiter=",")
+    np.save("scores.npy", scores)
+    for k in range(n + 1):
+        status, document = run(f"verify --scores {name} --k {k} --tau 1 0.01 --method simd fft")
+        assert (status, document["scores"]["total"]) == (0, rows)
+        assert {result["quantity"] for result in document["results"]} == ({"F", "loss"} if k else {"F"})
+        assert {result["worst"]["row"] for result in document["results"]} <= set(document["scores"]["rows"])
+
+        status, document = run(f"eval {name} --k {k}")
+        assert (status, document["value"]) == (0, logesp.logsumexp_k(scores, k).tolist())
+
+        for option in ("", "--loss") if k else ("",):
+            status, document = run(f"pick --scores {name} --k {k} --tau 1 --method simd {option}")
+            assert (status, document["method"]) == (0, "simd")
+
+
+@pytest.mark.parametrize("function", ["f", "loss --loss"])
+@pytest.mark.parametrize(("rows", "wrong"), [(1, 0), (2, 0), (2, 1), (3, 1), (4, 0), (5, 4), (63, 40)])
+def test_a_finding_names_the_row_of_the_file(rows, wrong, function):
+    Path("mine.py").write_text(WRONG_IN_ONE_ROW)
+    scores = 3 + np.random.default_rng(0).uniform(size=(rows, 6))
+    scores[wrong, 2] = 0.125
+    np.save("scores.npy", scores)
+    status, document = run(f"verify --scores scores.npy --k 2 --tau 1 0.1 0.01 --method mine.py:{function}")
+    (result,) = document["results"]
+    assert status == 1
+    assert [finding["row"] for finding in result["failures"]] == [wrong] * 3
+
+
+def test_an_internal_error_is_not_a_failed_check(monkeypatch, capsys):
+    np.save("scores.npy", np.zeros((1, 2)))
+    monkeypatch.setattr(evaluate, "as_text", lambda *arguments: [][0])
+    assert main(["eval", "scores.npy", "--k", "1"]) == 70
+    assert "IndexError" in capsys.readouterr().err
