@@ -3,7 +3,7 @@
 from importlib import import_module as _import_module
 
 from logesp._api import logsumexp_k, softmax_k, topk_loss
-from logesp._catalog import methods
+from logesp._dispatch import methods
 
 __all__ = ["logsumexp_k", "methods", "softmax_k", "topk_loss"]
 

@@ -3,7 +3,9 @@
 import sys
 from typing import Any
 
-from logesp import _cupy_front, _numpy_front, _validate
+from logesp import _validate
+from logesp._backends import cupy as _cupy_front
+from logesp._backends import numpy as _numpy_front
 from logesp._method import Array, Result
 
 
@@ -126,7 +128,7 @@ def _evaluate(
     # Whoever holds a tensor has imported torch; nobody else should wait for it.
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(scores, torch.Tensor):
-        import logesp._torch.front as torch_front
+        import logesp._backends.torch.tensors as torch_front
 
         return torch_front.evaluate(scores, labels, k, tau, alpha, axis, method, bool(want_grad))
     tau, alpha = _validate.temperature(tau), _validate.finite_number("alpha", alpha)

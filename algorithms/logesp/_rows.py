@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logesp import _catalog
+from logesp import _dispatch as _catalog
 from logesp._method import Array, Kernels, Orders, Result
 
 #: Past this τ, the scores and τ are scaled down together. Below it, a gap between scores that

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from logesp import _validate
-from logesp._torch.criterion import criterion
+from logesp._backends.torch.criterion import criterion
 
 __all__ = ["MaxTop1SVM", "MaxTopkSVM", "SmoothTop1SVM", "SmoothTopkSVM"]
 

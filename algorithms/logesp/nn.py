@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from logesp import _catalog, _validate
-from logesp._torch.criterion import check_reduction, criterion
+from logesp import _dispatch as _catalog
+from logesp import _validate
+from logesp._backends.torch.criterion import check_reduction, criterion
 
 __all__ = ["SmoothTopkLoss"]
 

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import logesp
-from logesp._catalog import find
+from logesp._dispatch import find
 from logesp._methods.simd import elementary, launch, select, tail, vector
 
 SIMD = find("simd")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import logesp
-from logesp import _catalog
+from logesp import _dispatch as _catalog
 from logesp._method import Device
 from logesp_verify import reference
 from logesp_verify.candidate import from_method

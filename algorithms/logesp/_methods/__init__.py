@@ -1,1 +1,1 @@
-"""One module or package a method; ``logesp._catalog`` lists them."""
+"""One module or package a method; ``logesp._dispatch`` lists them."""

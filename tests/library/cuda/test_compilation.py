@@ -9,7 +9,7 @@ from importlib import metadata, resources
 
 import pytest
 
-from logesp._methods.cuda import launch, variants
+from logesp._methods.cupy import launch, variants
 
 #: What CuPy adds to the options of every RawModule.
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")

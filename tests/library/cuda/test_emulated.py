@@ -62,7 +62,7 @@ def test_under_emulation(emulate):
 def test_an_overrun_is_caught(emulate, fault, report):
     script = f"""
 import cupy, logesp
-from logesp._methods.cuda import variants
+from logesp._methods.cupy import variants
 {fault}
 logesp.softmax_k(cupy.zeros((2, 300)), 2)
 """

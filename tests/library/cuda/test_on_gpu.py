@@ -2,7 +2,7 @@
 
 import pytest
 
-from logesp._methods import cuda
+from logesp._methods import cupy as cuda
 from logesp_verify import plan
 from logesp_verify.candidate import from_method
 from logesp_verify.gpu import accuracy, checks

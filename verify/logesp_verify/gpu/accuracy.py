@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from logesp._methods import cuda
+from logesp._methods import cupy as cuda
 from logesp_verify.candidate import Array, from_method
 from logesp_verify.families import FAMILIES, generate
 from logesp_verify.judge import judge

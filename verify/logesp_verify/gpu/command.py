@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from logesp._methods import cuda, plain_torch
+from logesp._methods import cupy as cuda
+from logesp._methods import torch as plain_torch
 from logesp_verify import machine, plan, strict_json
 from logesp_verify.atomic import write_atomically
 from logesp_verify.candidate import Answer, Array, Candidate, from_method

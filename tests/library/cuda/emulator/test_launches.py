@@ -12,9 +12,9 @@ from cupy._raw import LaunchFault, RawKernel
 from numpy.testing import assert_allclose, assert_array_equal
 
 import logesp
-from logesp._methods.cuda import launch, variants
+from logesp._backends.torch import cupy_bridge
+from logesp._methods.cupy import launch, variants
 from logesp._rows import Task
-from logesp._torch import cupy_bridge
 from logesp_verify import plan
 from logesp_verify.gpu import accuracy, checks, command, timing
 from logesp_verify.report.documents import load
@@ -136,7 +136,7 @@ def test_the_emulator_flushes_subnormals(monkeypatch, k, tau):
     scores = np.array([0, 2.0**-127], np.float32)
     assert logesp.softmax_k(scores, k, tau, method="cupy")[1] > 0.8
     monkeypatch.setattr(variants, "FLUSH_SAFE_TAU", 0)
-    monkeypatch.setattr("logesp._methods.cuda.flush.FLUSH_SAFE_TAU", 0)
+    monkeypatch.setattr("logesp._arrays.subnormals.FLUSH_SAFE_TAU", 0)
     assert_array_equal(logesp.softmax_k(scores, k, tau, method="cupy"), [0.5, 0.5])
 
 

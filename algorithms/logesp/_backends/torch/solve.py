@@ -5,9 +5,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from logesp import _catalog, _numpy_front, _validate
+from logesp import _dispatch as _catalog
+from logesp import _validate
+from logesp._backends import numpy as _numpy_front
+from logesp._backends.torch import cupy_bridge
 from logesp._rows import Task
-from logesp._torch import cupy_bridge
 
 
 class Request(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 from logesp._arrays import portable
 from logesp._arrays.kernels import largest_order
 from logesp._method import Array, Orders, Result
-from logesp._methods.cuda import variants
+from logesp._methods.cupy import variants
 
 #: Without contraction the device rounds as the source reads, and so as the tests' emulator does.
 OPTIONS = ("--std=c++17", "--fmad=false")

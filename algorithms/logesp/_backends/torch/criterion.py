@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from logesp import _validate
-from logesp._torch import autograd, front
-from logesp._torch.solve import Request
+from logesp._backends.torch import autograd
+from logesp._backends.torch import tensors as front
+from logesp._backends.torch.solve import Request
 
 
 def check_reduction(reduction: str) -> None:

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from logesp import _catalog
-from logesp._methods.cuda.flush import solve_unflushed
+from logesp import _dispatch as _catalog
+from logesp._arrays.subnormals import solve_unflushed
 from logesp._rows import Task
 
 

@@ -3,7 +3,9 @@
 from functools import cache
 
 from logesp._method import Kernels, Method
-from logesp._methods import cuda, divide_conquer, fft, naive, plain_torch, sequential, simd
+from logesp._methods import cupy as cuda
+from logesp._methods import divide_conquer, fft, naive, sequential, simd
+from logesp._methods import torch as plain_torch
 
 METHODS = (
     naive.METHOD,

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from logesp import _catalog, _numpy_front, _validate
-from logesp._batch import Batch
+from logesp import _dispatch as _catalog
+from logesp import _validate
+from logesp._arrays.subnormals import solve_unflushed
+from logesp._backends import numpy as _numpy_front
+from logesp._backends.layout import Batch
 from logesp._method import Array, Result
-from logesp._methods.cuda.flush import solve_unflushed
 from logesp._rows import Task
 
 

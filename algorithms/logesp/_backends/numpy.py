@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from logesp import _catalog, _validate
-from logesp._batch import Batch
+from logesp import _dispatch as _catalog
+from logesp import _validate
+from logesp._arrays.subnormals import solve_unflushed
+from logesp._backends.layout import Batch
 from logesp._method import Array, Result
-from logesp._methods.cuda.flush import solve_unflushed
 from logesp._rows import Task
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

@@ -13,8 +13,8 @@ CuPy is imported inside functions, since these modules must load without it.
 from functools import cache
 
 from logesp._method import Array, Bound, Device, Kernels, Method
-from logesp._methods import plain_torch
-from logesp._methods.cuda.variants import MAX_CLASSES, MAX_K
+from logesp._methods import torch as plain_torch
+from logesp._methods.cupy.variants import MAX_CLASSES, MAX_K
 
 #: What the fused kernel keeps to, at any n.
 FUSED_BOUND = Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32)
@@ -31,7 +31,7 @@ def _refusal(n: int, k: int) -> str | None:
 
 
 def _load() -> Kernels:
-    from logesp._methods.cuda import launch
+    from logesp._methods.cupy import launch
 
     return launch
 

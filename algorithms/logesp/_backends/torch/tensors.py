@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from logesp import _catalog, _validate
-from logesp._torch.autograd import is_plain, solve_differentiably
-from logesp._torch.solve import Request
+from logesp import _dispatch as _catalog
+from logesp import _validate
+from logesp._backends.torch.autograd import is_plain, solve_differentiably
+from logesp._backends.torch.solve import Request
 
 
 def evaluate(

@@ -4,7 +4,7 @@ from logesp._method import Array, Bound, Device, Kernels, Method
 
 
 def _load() -> Kernels:
-    from logesp._methods.plain_torch import head_and_tail
+    from logesp._methods.torch import head_and_tail
 
     return head_and_tail.KERNELS
 

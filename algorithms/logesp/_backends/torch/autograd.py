@@ -12,8 +12,8 @@ from torch import Tensor
 from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
 from torch.autograd import forward_ad
 
-from logesp._torch import ops
-from logesp._torch.solve import Request, hessian_product, solve
+from logesp._backends.torch import ops
+from logesp._backends.torch.solve import Request, hessian_product, solve
 
 
 def _transformed() -> bool:
@@ -174,7 +174,7 @@ def solve_differentiably(
         if not return_grad:
             return _solve_eagerly(scores, (labels, orders, request), "none"), None
     elif torch.compiler.is_compiling():
-        import logesp._torch.dynamo  # noqa: F401
+        import logesp._backends.torch.dynamo  # noqa: F401
     numbers = ops.pack(request.tau, request.alpha)
     if torch.compiler.is_exporting():
         value, grad = torch.ops.logesp.solve_exported(

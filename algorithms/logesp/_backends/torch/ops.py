@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from logesp import _validate
-from logesp._torch.solve import Request, hessian_product, solve
+from logesp._backends.torch.solve import Request, hessian_product, solve
 
 _ARGUMENTS = "Tensor scores, Tensor? labels, Tensor? orders, SymInt k, Tensor numbers, str method"
 #: The place of the one tensor among them that is not one a row.

@@ -7,7 +7,7 @@ takes τ = 0 and large k, is given the scores in float64.
 import numpy as np
 
 from logesp._method import Array, Result
-from logesp._methods.cuda.variants import FLUSH_SAFE_TAU, MAX_K
+from logesp._methods.cupy.variants import FLUSH_SAFE_TAU, MAX_K
 from logesp._rows import Task
 
 _MAGNITUDE_BITS = 2**31 - 1
