@@ -13,9 +13,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from logesp_verify import machine
-from logesp_verify.atomic import write_atomically
-from logesp_verify.strict_json import FORMAT
+from logesp_verify.support import machine
+from logesp_verify.support.atomic import write_atomically
+from logesp_verify.support.strict_json import FORMAT
 
 
 class Published(NamedTuple):

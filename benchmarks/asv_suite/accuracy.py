@@ -2,9 +2,9 @@
 
 import itertools
 
-from logesp_verify.families import generate
-from logesp_verify.judge import judge
-from logesp_verify.problem import Quantity, pose
+from logesp_verify.cases.families import generate
+from logesp_verify.judging.judge import judge
+from logesp_verify.judging.problem import Quantity, pose
 
 from . import roster
 from .workload import skip, takes

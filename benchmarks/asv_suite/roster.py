@@ -11,7 +11,7 @@ import numpy as np
 import logesp
 from logesp._method import Device, Method
 from logesp._methods.limits import refuse_long_work
-from logesp_verify.candidate import Candidate, from_method
+from logesp_verify.judging.candidate import Candidate, from_method
 from logesp_verify.outside import load
 
 

@@ -1,6 +1,6 @@
 """The versions that were measured, kept as parameters: asv itself records only those that it pinned."""
 
-from logesp_verify import machine
+from logesp_verify.support import machine
 
 _HERE = machine.describe()
 _VERSIONS = {"python": _HERE["python"], **_HERE["versions"]}

@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 import numpy as np
 from asv_runner.benchmarks.mark import SkipNotImplemented  # type: ignore[import-untyped]
 
-from logesp_verify.candidate import Candidate
-from logesp_verify.sweep import EXTREME
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.sweep.run import EXTREME
 
 from . import roster
 

@@ -12,9 +12,9 @@ from rich.table import Table
 
 from benchmarks.speed import targets
 from benchmarks.speed.peers import peers
-from logesp_verify import machine
-from logesp_verify.atomic import write_atomically
-from logesp_verify.strict_json import FORMAT
+from logesp_verify.support import machine
+from logesp_verify.support.atomic import write_atomically
+from logesp_verify.support.strict_json import FORMAT
 
 GROUPS = (
     targets.small_k,

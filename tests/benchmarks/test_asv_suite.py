@@ -14,7 +14,7 @@ import pytest
 
 import logesp
 from logesp._method import Device
-from logesp_verify import roster
+from logesp_verify.candidates import lookup as roster
 from logesp_verify.report.condense import BENCHMARKS
 
 ROOT = Path(__file__).parents[2]

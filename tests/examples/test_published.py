@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from logesp_verify import reference, units
-from logesp_verify.families import generate
+from logesp_verify import reference
+from logesp_verify.cases.families import generate
+from logesp_verify.judging import units
 from logesp_verify.outside import load
 
 ADAPTERS = Path(__file__).parents[2] / "examples/published.py"

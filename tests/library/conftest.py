@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import logesp
-from logesp_verify import reference, units
+from logesp_verify import reference
+from logesp_verify.judging import units
 
 
 @pytest.fixture(params=logesp.methods(), ids=lambda method: method.name, scope="session")

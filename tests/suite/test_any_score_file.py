@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import logesp
 from logesp_verify import evaluate
 from logesp_verify.cli import main
-from logesp_verify.pick import race
+from logesp_verify.support import timing as race
 
 pytestmark = pytest.mark.usefixtures("private_folder")
 

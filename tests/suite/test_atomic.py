@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from logesp_verify.atomic import write_atomically
+from logesp_verify.support.atomic import write_atomically
 
 
 def test_writes_text_and_replaces_it_with_bytes(tmp_path):

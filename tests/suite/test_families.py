@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from logesp_verify import plan
-from logesp_verify.families import FAMILIES, generate
-from logesp_verify.labels import with_labels
-from logesp_verify.problem import pose
+from logesp_verify.cases import plan
+from logesp_verify.cases.families import FAMILIES, generate
+from logesp_verify.cases.loss_inputs import with_labels
+from logesp_verify.judging.problem import pose
 
 
 @pytest.mark.parametrize("dtype", plan.DTYPES)

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 
 import logesp
-from logesp_verify import laws, plan
-from logesp_verify.baselines import BASELINES
-from logesp_verify.candidate import DEFAULT_BOUND, Candidate, from_method
-from logesp_verify.families import generate
-from logesp_verify.judge import judge
-from logesp_verify.problem import pose
+from logesp_verify.candidates.baselines import BASELINES
+from logesp_verify.cases import plan
+from logesp_verify.cases.families import generate
+from logesp_verify.judging import laws
+from logesp_verify.judging.candidate import DEFAULT_BOUND, Candidate, from_method
+from logesp_verify.judging.judge import judge
+from logesp_verify.judging.problem import pose
 
 METHOD = next(m for m in logesp.methods() if m.available and not m.refusal(10**6, 500_000))
 SOUND = replace(from_method(METHOD), bound=lambda n: DEFAULT_BOUND)

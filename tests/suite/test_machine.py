@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from logesp_verify.machine import checkout_commit
+from logesp_verify.support.machine import checkout_commit
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

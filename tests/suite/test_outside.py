@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from logesp_verify import plan, sweep
-from logesp_verify.candidate import Candidate
-from logesp_verify.case import Case
+from logesp_verify import run as sweep
+from logesp_verify.cases import plan
+from logesp_verify.cases.case import Case
 from logesp_verify.cli import main
+from logesp_verify.judging.candidate import Candidate
 from logesp_verify.outside import LoadError, load, worker
-from logesp_verify.outside.patience import Patience
-from logesp_verify.pick import race
-from logesp_verify.render import render
+from logesp_verify.support import timing as race
+from logesp_verify.sweep.render import render
+from logesp_verify.sweep.skip_policy import Patience
 
 FILE = Path(__file__).with_name("outside_functions.py")
 CASES = "--family normal --n 9 --k 3 --dtype float64"

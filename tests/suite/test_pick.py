@@ -12,12 +12,16 @@ import logesp
 from logesp import _dispatch as _catalog
 from logesp._method import Device
 from logesp_verify import reference
-from logesp_verify.candidate import from_method
+from logesp_verify.candidates import methods as entrant
 from logesp_verify.cli import main
-from logesp_verify.pick import check, contest, entrant, race, summary, workload
+from logesp_verify.judging.candidate import from_method
+from logesp_verify.judging.tolerance import Tolerance
+from logesp_verify.pick import check, summary
+from logesp_verify.pick import comparison as contest
+from logesp_verify.pick import ladder as workload
+from logesp_verify.pick.ladder import Batch, Size, Workload
 from logesp_verify.pick.render import render
-from logesp_verify.pick.workload import Batch, Size, Workload
-from logesp_verify.tolerance import Tolerance
+from logesp_verify.support import timing as race
 
 METHOD = _catalog.find("fft")
 SOUND = from_method(METHOD)

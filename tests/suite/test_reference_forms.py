@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from logesp_verify.reference import cost_seconds, exact, exact_loss
+from logesp_verify.reference.active_set import contest_of
 from logesp_verify.reference.arithmetic import precision
 from logesp_verify.reference.coins import Coins
-from logesp_verify.reference.contest import contest_of
 from logesp_verify.reference.forms import form_of
 from logesp_verify.reference.progression import Progression
 from logesp_verify.reference.recurrence import sigma_and_pi

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from logesp_verify import roster
-from logesp_verify.candidate import Candidate
+from logesp_verify.candidates import lookup as roster
+from logesp_verify.cases.plan import Selection
 from logesp_verify.cli import main
-from logesp_verify.plan import Selection
-from logesp_verify.search import assert_holds, hunt
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.search import assert_holds
+from logesp_verify.search import run as hunt
 from logesp_verify.search.render import _literal
 
 FUNCTIONS = Path(__file__).with_name("outside_functions.py")

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from logesp_verify.judging.units import errors, loss_errors
 from logesp_verify.reference import exact, exact_loss
-from logesp_verify.units import errors, loss_errors
 
 INF, NAN, HUGE = math.inf, math.nan, float(np.finfo(float).max)
 DTYPES = [np.float32, np.float64]

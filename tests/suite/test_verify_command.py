@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import logesp
-from logesp_verify import roster, sweep
-from logesp_verify.baselines import BASELINES
+from logesp_verify import run as sweep
+from logesp_verify.candidates import lookup as roster
+from logesp_verify.candidates.baselines import BASELINES
 from logesp_verify.cli import main
-from logesp_verify.render import render
+from logesp_verify.sweep.render import render
 
 SCALABLE = next(m.name for m in logesp.methods() if m.available and not m.refusal(*sweep.EXTREME))
 BASELINE = BASELINES[0].name

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 import logesp
-from logesp_verify import strict_json
-from logesp_verify.candidate import Array
-from logesp_verify.sample import working_dtype
+from logesp_verify.cases.sample import working_dtype
+from logesp_verify.judging.candidate import Array
 from logesp_verify.scorefile import ScoreFile
+from logesp_verify.support import strict_json
 
 CHUNK_SCORES = 1 << 18
 

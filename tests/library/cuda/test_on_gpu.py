@@ -3,10 +3,10 @@
 import pytest
 
 from logesp._methods import cupy as cuda
-from logesp_verify import plan
-from logesp_verify.candidate import from_method
+from logesp_verify.cases import plan
 from logesp_verify.gpu import accuracy, checks
-from logesp_verify.sweep import Sweep
+from logesp_verify.judging.candidate import from_method
+from logesp_verify.sweep.run import Sweep
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from logesp_verify.cli import eval, pick, report, verify
-from logesp_verify.usage import UsageError
+from logesp_verify.support.usage import UsageError
 
 COMMANDS = {"verify": verify, "eval": eval, "pick": pick, "report": report}
 

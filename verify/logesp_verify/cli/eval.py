@@ -4,7 +4,7 @@ import argparse
 import sys
 
 from logesp_verify.cli import options
-from logesp_verify.usage import check_order
+from logesp_verify.support.usage import check_order
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from logesp_verify.usage import UsageError
+from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
     from logesp_verify.outside.function import Convention

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import spinner
-from logesp_verify.usage import UsageError
+from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
-    from logesp_verify.pick.workload import Workload
+    from logesp_verify.pick.ladder import Workload
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,10 +34,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from logesp_verify import roster, strict_json
-    from logesp_verify.pick import contest, entrant, summary
+    from logesp_verify.candidates import lookup as roster
+    from logesp_verify.candidates import methods as entrant
+    from logesp_verify.judging.tolerance import Tolerance
+    from logesp_verify.pick import comparison as contest
+    from logesp_verify.pick import summary
     from logesp_verify.pick.render import render
-    from logesp_verify.tolerance import Tolerance
+    from logesp_verify.support import strict_json
 
     workload, without = _workload(arguments), entrant.packages(arguments.without)
     functions = roster.outside_functions(arguments.method, options.convention(arguments))
@@ -53,8 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _workload(arguments: argparse.Namespace) -> "Workload":
-    from logesp_verify.pick.workload import Size, Workload
-    from logesp_verify.sample import working_dtype
+    from logesp_verify.cases.sample import working_dtype
+    from logesp_verify.pick.ladder import Size, Workload
 
     common = {
         "k": arguments.k,

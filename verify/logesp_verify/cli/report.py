@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from logesp_verify.usage import UsageError
+from logesp_verify.support.usage import UsageError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import progress
-from logesp_verify.usage import UsageError, check_order
+from logesp_verify.support.usage import UsageError, check_order
 
 if TYPE_CHECKING:
-    from logesp_verify.candidate import Candidate
-    from logesp_verify.plan import Selection
-    from logesp_verify.sample import Sample
+    from logesp_verify.cases.plan import Selection
+    from logesp_verify.cases.sample import Sample
+    from logesp_verify.judging.candidate import Candidate
 
 #: The JSON document, and how to render it as text.
 Findings: TypeAlias = tuple[dict[str, Any], Callable[[], str]]
@@ -51,8 +51,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from logesp_verify import plan, roster, strict_json
-    from logesp_verify.atomic import write_atomically
+    from logesp_verify.candidates import lookup as roster
+    from logesp_verify.cases import plan
+    from logesp_verify.support import strict_json
+    from logesp_verify.support.atomic import write_atomically
 
     if arguments.loss and "F" in arguments.only:
         raise UsageError("--loss cannot go with --only F")
@@ -82,9 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
-    from logesp_verify import summary
-    from logesp_verify.render import render
-    from logesp_verify.sweep import Sweep
+    from logesp_verify.sweep import summary
+    from logesp_verify.sweep.render import render
+    from logesp_verify.sweep.run import Sweep
 
     start = time.perf_counter()
     sweep = Sweep(candidates, selection, named=bool(arguments.method))
@@ -98,7 +100,7 @@ def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selecti
 
 
 def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
-    from logesp_verify.search import hunt
+    from logesp_verify.search import run as hunt
     from logesp_verify.search.render import render
 
     hunted = [each for each in candidates if arguments.method or each.kind != "baseline"]
@@ -127,7 +129,7 @@ def _check_search(arguments: argparse.Namespace) -> None:
 
 
 def _sample(arguments: argparse.Namespace) -> "Sample | None":
-    from logesp_verify.sample import take
+    from logesp_verify.cases.sample import take
 
     reading = options.file_options(arguments)
     if arguments.scores is None:

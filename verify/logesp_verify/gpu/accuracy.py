@@ -11,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 
 from logesp._methods import cupy as cuda
-from logesp_verify.candidate import Array, from_method
-from logesp_verify.families import FAMILIES, generate
-from logesp_verify.judge import judge
-from logesp_verify.problem import pose
+from logesp_verify.cases.families import FAMILIES, generate
+from logesp_verify.judging.candidate import Array, from_method
+from logesp_verify.judging.judge import judge
+from logesp_verify.judging.problem import pose
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]

@@ -11,11 +11,12 @@ from typing import Any
 
 from logesp._methods import cupy as cuda
 from logesp._methods import torch as plain_torch
-from logesp_verify import machine, plan, strict_json
-from logesp_verify.atomic import write_atomically
-from logesp_verify.candidate import Answer, Array, Candidate, from_method
+from logesp_verify.cases import plan
 from logesp_verify.gpu import checks, timing
-from logesp_verify.sweep import Sweep
+from logesp_verify.judging.candidate import Answer, Array, Candidate, from_method
+from logesp_verify.support import machine, strict_json
+from logesp_verify.support.atomic import write_atomically
+from logesp_verify.sweep.run import Sweep
 
 PROGRAM = "python -m logesp_verify.gpu"
 COLUMNS = ("batch", "n", "k", "dtype", "torch.softmax", "cupy", "× softmax", "torch", "× softmax")

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple, Self
 
-from logesp_verify.candidate import Answer, Array, Candidate
-from logesp_verify.judge import Misconduct
-from logesp_verify.outside.patience import Patience
+from logesp_verify.judging.candidate import Answer, Array, Candidate
+from logesp_verify.judging.judge import Misconduct
+from logesp_verify.judging.tolerance import Tolerance
 from logesp_verify.outside.protocol import Request
 from logesp_verify.outside.worker import Worker
-from logesp_verify.tolerance import Tolerance
+from logesp_verify.sweep.skip_policy import Patience
 
 
 class Convention(NamedTuple):

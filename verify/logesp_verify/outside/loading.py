@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from logesp_verify.usage import UsageError
+from logesp_verify.support.usage import UsageError
 
 FORMS = "module:function or path/to/file.py:function"
 

@@ -9,7 +9,7 @@ import tempfile
 import threading
 from contextlib import suppress
 
-from logesp_verify.judge import Misconduct
+from logesp_verify.judging.judge import Misconduct
 from logesp_verify.outside.loading import LoadError
 from logesp_verify.outside.protocol import Reply, Request
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from logesp_verify import reference
-from logesp_verify.pick.workload import Size, Workload
-from logesp_verify.problem import Problem, pose
-from logesp_verify.sample import MAX_ROWS, MAX_SCORES
+from logesp_verify.cases.sample import MAX_ROWS, MAX_SCORES
+from logesp_verify.judging.problem import Problem, pose
+from logesp_verify.pick.ladder import Size, Workload
 
 #: By the reference's count of operations, so that every machine checks the same rows.
 REFERENCE_SECONDS = 3.0

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from logesp_verify.pick.entrant import Entrant
-from logesp_verify.pick.workload import Size, Workload
+from logesp_verify.candidates.methods import Entrant
+from logesp_verify.pick.ladder import Size, Workload
 
 #: A call this short is repeated, since one stall of the machine would swamp it.
 NOISY_SECONDS = 0.05

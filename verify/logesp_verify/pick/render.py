@@ -6,8 +6,8 @@ from functools import partial
 from rich.console import Console
 from rich.table import Table
 
-from logesp_verify.strict_json import Json
-from logesp_verify.text import printed
+from logesp_verify.support.strict_json import Json
+from logesp_verify.support.text import printed
 
 
 def render(document: Json, colour: bool = False) -> str:

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 
-from logesp_verify import machine, strict_json
-from logesp_verify.pick.contest import Result
-from logesp_verify.pick.race import tied
-from logesp_verify.pick.standing import Standing
-from logesp_verify.strict_json import Json
-from logesp_verify.tolerance import epsilon
+from logesp_verify.judging.tolerance import epsilon
+from logesp_verify.pick.comparison import Result
+from logesp_verify.pick.measurement import Standing
+from logesp_verify.support import machine, strict_json
+from logesp_verify.support.strict_json import Json
+from logesp_verify.support.timing import tied
 
 
 def document(result: Result, command: str) -> Json:

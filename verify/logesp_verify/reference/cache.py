@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from logesp_verify.atomic import write_atomically
 from logesp_verify.reference.result import Exact, Floats
+from logesp_verify.support.atomic import write_atomically
 
 VERSION = 1  # raise it whenever an answer or the layout of an entry changes
 WORTH_KEEPING_SECONDS = 2e-3

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 from gmpy2 import mpfr, mpz
 
+from logesp_verify.reference.active_set import Contest
 from logesp_verify.reference.arithmetic import Real, current_bits, exp, log
-from logesp_verify.reference.contest import Contest
 from logesp_verify.reference.counting import FixedPoint, leave_one_out
 from logesp_verify.reference.result import Floats
 

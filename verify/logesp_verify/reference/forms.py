@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
+from logesp_verify.reference.active_set import Contest
 from logesp_verify.reference.arithmetic import Real
 from logesp_verify.reference.coins import Coins
-from logesp_verify.reference.contest import Contest
 from logesp_verify.reference.progression import progression_of
 from logesp_verify.reference.tie import Tie
 

@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from logesp_verify.reference.active_set import Contest, contest_of
 from logesp_verify.reference.arguments import checked
 from logesp_verify.reference.arithmetic import Real, exact_sum, split, split_all
 from logesp_verify.reference.cache import cached
 from logesp_verify.reference.confirm import confirmed
-from logesp_verify.reference.contest import Contest, contest_of
 from logesp_verify.reference.cost import overhead_seconds, require_affordable
 from logesp_verify.reference.forms import form_of
 from logesp_verify.reference.result import EPS, LARGEST, Exact, Floats, degenerate

@@ -11,11 +11,11 @@ import numpy as np
 from gmpy2 import mpfr
 from numpy.typing import ArrayLike
 
+from logesp_verify.reference.active_set import Contest, contest_of
 from logesp_verify.reference.arguments import checked_for_loss
 from logesp_verify.reference.arithmetic import EXACT_BITS, Real, exp, log1p, precision, split, split_all
 from logesp_verify.reference.cache import cached
 from logesp_verify.reference.confirm import confirmed
-from logesp_verify.reference.contest import Contest, contest_of
 from logesp_verify.reference.cost import overhead_seconds, require_affordable
 from logesp_verify.reference.forms import form_of
 from logesp_verify.reference.result import EPS, Exact, Floats, degenerate

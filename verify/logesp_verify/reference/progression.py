@@ -18,8 +18,8 @@ from itertools import accumulate, repeat
 import numpy as np
 from gmpy2 import mpfr
 
+from logesp_verify.reference.active_set import Contest
 from logesp_verify.reference.arithmetic import Real, current_bits, exp, log, precision
-from logesp_verify.reference.contest import Contest
 
 SECONDS_PER_SCORE = 8e-6
 BITS_TO_DOUBLE_COST = 400

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from gmpy2 import mpfr
 
+from logesp_verify.reference.active_set import Contest
 from logesp_verify.reference.arithmetic import Real, log, log_factorial
-from logesp_verify.reference.contest import Contest
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from logesp_verify.atomic import write_atomically
 from logesp_verify.report import condense, figures
-from logesp_verify.report.documents import load
+from logesp_verify.report.inputs import load
 from logesp_verify.report.page import EXTRAS, page
-from logesp_verify.strict_json import Json
+from logesp_verify.support.atomic import write_atomically
+from logesp_verify.support.strict_json import Json
 
 
 def build(source: Path, out: Path) -> Path:

@@ -7,9 +7,9 @@ from ast import literal_eval
 from datetime import UTC, datetime
 from pathlib import Path
 
-from logesp_verify.report.documents import SWEEPS, fault_of, read_json
-from logesp_verify.strict_json import FORMAT, Json
-from logesp_verify.usage import UsageError
+from logesp_verify.report.inputs import SWEEPS, fault_of, read_json
+from logesp_verify.support.strict_json import FORMAT, Json
+from logesp_verify.support.usage import UsageError
 
 ASV_FORMAT = 2
 BENCHMARKS = {

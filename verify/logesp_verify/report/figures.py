@@ -14,7 +14,7 @@ from matplotlib.ticker import NullLocator
 
 from logesp_verify.report import notation
 from logesp_verify.report.ranking import YARDSTICK, measured, ranked, select, winners, worst_error
-from logesp_verify.strict_json import Json
+from logesp_verify.support.strict_json import Json
 
 METHOD_COLOURS = ("#7b3fbf", "#56b4e9", "#009e73", "#cc79a7", "#0050b0", "#e69f00", "#8fb500", "#00606b")
 BASELINE_COLOURS = ("#d7191c", "#7f3b08", "#222222")

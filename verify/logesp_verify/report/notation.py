@@ -1,7 +1,7 @@
 """Numbers as the page and the figures write them."""
 
-from logesp_verify.strict_json import Json
-from logesp_verify.text import short_exponent
+from logesp_verify.support.strict_json import Json
+from logesp_verify.support.text import short_exponent
 
 
 def number(value: float) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from logesp_verify.report import notation, tables
-from logesp_verify.report.documents import SWEEPS
+from logesp_verify.report.inputs import SWEEPS
 from logesp_verify.report.ranking import TIE, select
-from logesp_verify.strict_json import Json
+from logesp_verify.support.strict_json import Json
 
 #: Optional table documents by file name, with the heading and text that stand in for an absent one.
 EXTRAS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from logesp_verify.strict_json import Json
+from logesp_verify.support.strict_json import Json
 
 #: Medians closer than this ratio are called a tie.
 TIE = 1.15

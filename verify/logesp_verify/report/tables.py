@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from logesp_verify.report import notation
 from logesp_verify.report.ranking import YARDSTICK, measured, ranked, select, winners, worst_error
-from logesp_verify.strict_json import Json
+from logesp_verify.support.strict_json import Json
 
 #: A situation, the sweep and operation that answer it, and the axis and the end of it that are meant.
 SITUATIONS = (

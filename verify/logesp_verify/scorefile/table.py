@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logesp_verify.scorefile.dialect import DELIMITERS, Row, find_delimiter, find_notation, split_rows
-from logesp_verify.scorefile.labels import Top, find_top, has_index, refuse_other_labels
+from logesp_verify.scorefile.headings import Top, find_top, has_index, refuse_other_labels
 from logesp_verify.scorefile.lines import read_lines
 from logesp_verify.scorefile.numerals import Notation, is_nearly_number, is_number
 from logesp_verify.scorefile.result import ScoreFile, ScoreFileError, counted, quoted, summary

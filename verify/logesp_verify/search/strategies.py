@@ -10,9 +10,9 @@ import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
-from logesp_verify.candidate import Array
-from logesp_verify.plan import DTYPES, Selection
-from logesp_verify.problem import Quantity
+from logesp_verify.cases.plan import DTYPES, Selection
+from logesp_verify.judging.candidate import Array
+from logesp_verify.judging.problem import Quantity
 from logesp_verify.search.trial import Trial
 
 _TAUS = st.one_of(

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logesp_verify import reference, roster
-from logesp_verify.candidate import Array, Candidate
-from logesp_verify.judge import Outcome, judge
+from logesp_verify import reference
+from logesp_verify.candidates import lookup as roster
+from logesp_verify.judging.candidate import Array, Candidate
+from logesp_verify.judging.judge import Outcome, judge
+from logesp_verify.judging.problem import Problem
 from logesp_verify.outside.function import Convention
-from logesp_verify.problem import Problem
 
 
 class Trial(NamedTuple):

@@ -15,9 +15,9 @@ import logesp
 from logesp._backends.torch import cupy_bridge
 from logesp._methods.cupy import launch, variants
 from logesp._rows import Task
-from logesp_verify import plan
+from logesp_verify.cases import plan
 from logesp_verify.gpu import accuracy, checks, command, timing
-from logesp_verify.report.documents import load
+from logesp_verify.report.inputs import load
 
 ROWS = np.random.default_rng(0).normal(size=(7, 70))
 BARRIERS = [

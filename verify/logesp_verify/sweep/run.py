@@ -7,12 +7,13 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from logesp_verify import plan, reference
-from logesp_verify.candidate import Candidate
-from logesp_verify.case import Case
-from logesp_verify.judge import Outcome, judge
-from logesp_verify.outside.patience import work
-from logesp_verify.problem import pose
+from logesp_verify import reference
+from logesp_verify.cases import plan
+from logesp_verify.cases.case import Case
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.judge import Outcome, judge
+from logesp_verify.judging.problem import pose
+from logesp_verify.sweep.skip_policy import work
 
 #: A candidate that refuses this n and k counts as slow: its work is taken to be n·(k + STEP_WORK).
 EXTREME = (10**6, 500_000)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from logesp_verify.judge import Misconduct, Outcome
-from logesp_verify.pick.entrant import Entrant
+from logesp_verify.candidates.methods import Entrant
+from logesp_verify.judging.judge import Misconduct, Outcome
 from logesp_verify.pick.probe import Probe
 
 Status: TypeAlias = Literal[

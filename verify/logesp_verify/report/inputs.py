@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-from logesp_verify.strict_json import FORMAT, Json
-from logesp_verify.usage import UsageError
+from logesp_verify.support.strict_json import FORMAT, Json
+from logesp_verify.support.usage import UsageError
 
 # A shape is a type, a tuple of choices, [the shape of every item], or {key: shape}. A key that ends in
 # "?" may be absent, and "*" stands for every key.

@@ -8,9 +8,9 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from logesp_verify.case import Case
-from logesp_verify.render import format_tau
-from logesp_verify.sweep import Record
+from logesp_verify.cases.case import Case
+from logesp_verify.sweep.render import format_tau
+from logesp_verify.sweep.run import Record
 
 SYMPTOMS = {
     "error": "errors above the tolerance",

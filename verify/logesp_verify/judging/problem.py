@@ -7,8 +7,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from logesp_verify import reference
-from logesp_verify.candidate import Array
-from logesp_verify.labels import with_labels
+from logesp_verify.cases.loss_inputs import with_labels
+from logesp_verify.judging.candidate import Array
 
 Quantity: TypeAlias = Literal["F", "loss"]
 

@@ -6,15 +6,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from logesp_verify.judge import judge
+from logesp_verify.candidates.methods import Clock, Entrant
+from logesp_verify.judging.judge import judge
+from logesp_verify.judging.problem import Problem
+from logesp_verify.judging.tolerance import Tolerance
 from logesp_verify.pick.check import affordable_problem
-from logesp_verify.pick.entrant import Clock, Entrant
+from logesp_verify.pick.ladder import Size, Workload
+from logesp_verify.pick.measurement import Standing
 from logesp_verify.pick.probe import Probe, climb
-from logesp_verify.pick.race import race
-from logesp_verify.pick.standing import Standing
-from logesp_verify.pick.workload import Size, Workload
-from logesp_verify.problem import Problem
-from logesp_verify.tolerance import Tolerance
+from logesp_verify.support.timing import race
 
 #: Short of the 20 s that are promised, since forecasts err and Python must start.
 BUDGET_SECONDS = 16.0

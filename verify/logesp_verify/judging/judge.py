@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from logesp._method import Bound
-from logesp_verify import units
-from logesp_verify.candidate import Answer, Array, Candidate
-from logesp_verify.laws import Subject, broken_laws
-from logesp_verify.problem import Problem
-from logesp_verify.tolerance import on_absolute_scale
+from logesp_verify.judging import units
+from logesp_verify.judging.candidate import Answer, Array, Candidate
+from logesp_verify.judging.laws import Subject, broken_laws
+from logesp_verify.judging.problem import Problem
+from logesp_verify.judging.tolerance import on_absolute_scale
 
 Verdict: TypeAlias = Literal["passed", "failed", "refused", "left_out", "declined"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logesp_verify.candidate import Answer, Array, Candidate
+from logesp_verify.judging.candidate import Answer, Array, Candidate
 
 #: Past this n·k the recursion's tables no longer fit comfortably in memory.
 MAX_WORK = 10**7

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logesp_verify.candidate import Array
+from logesp_verify.judging.candidate import Array
 
 #: 0 lets gaps of the size of τ reach the hinge; with 0.3 the product kα is inexact.
 MARGINS = (1.0, 0.0, 1.0, 0.3)

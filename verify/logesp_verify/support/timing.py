@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from logesp_verify.pick.entrant import Clock
-from logesp_verify.pick.standing import Standing
-from logesp_verify.pick.workload import Workload
+from logesp_verify.candidates.methods import Clock
+from logesp_verify.pick.ladder import Workload
+from logesp_verify.pick.measurement import Standing
 
 MIN_ROUNDS, MAX_ROUNDS = 3, 15
 #: Short calls are repeated to fill this long.

@@ -13,14 +13,14 @@ import hypothesis
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from logesp_verify import machine
-from logesp_verify.candidate import Candidate
-from logesp_verify.judge import Error, Outcome
-from logesp_verify.plan import Selection
-from logesp_verify.problem import Quantity
+from logesp_verify.cases.plan import Selection
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.judge import Error, Outcome
+from logesp_verify.judging.problem import Quantity
 from logesp_verify.search.strategies import trials
 from logesp_verify.search.trial import Trial
-from logesp_verify.strict_json import FORMAT
+from logesp_verify.support import machine
+from logesp_verify.support.strict_json import FORMAT
 
 #: The search is a series of rounds, each seeded afresh, so the clock only decides where it ends.
 _ROUND = hypothesis.settings(

@@ -5,12 +5,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import logesp
-from logesp_verify.baselines import BASELINES
-from logesp_verify.candidate import Candidate, from_method
+from logesp_verify.candidates.baselines import BASELINES
+from logesp_verify.judging.candidate import Candidate, from_method
+from logesp_verify.judging.tolerance import Tolerance
 from logesp_verify.outside.function import Convention, Function
 from logesp_verify.outside.loading import is_spec
-from logesp_verify.tolerance import Tolerance
-from logesp_verify.usage import check_names
+from logesp_verify.support.usage import check_names
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from logesp._method import Bound
-from logesp_verify.candidate import Array
+from logesp_verify.judging.candidate import Array
 
 #: Rows with larger or non-finite scores are left to the reference: the changes would overflow.
 MAX_MAGNITUDE = 1e30

@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from logesp_verify.case import EVERYDAY_FAMILIES, EVERYDAY_SHAPES, Case
-from logesp_verify.families import FAMILIES
-from logesp_verify.problem import Quantity
-from logesp_verify.sample import Sample, working_dtype
-from logesp_verify.usage import UsageError, check_order
+from logesp_verify.cases.case import EVERYDAY_FAMILIES, EVERYDAY_SHAPES, Case
+from logesp_verify.cases.families import FAMILIES
+from logesp_verify.cases.sample import Sample, working_dtype
+from logesp_verify.judging.problem import Quantity
+from logesp_verify.support.usage import UsageError, check_order
 
 Shape: TypeAlias = tuple[int, int]  # n and k
 

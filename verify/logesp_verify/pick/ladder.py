@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logesp_verify.candidate import Array
-from logesp_verify.problem import Quantity
-from logesp_verify.sample import evenly_spaced
-from logesp_verify.usage import UsageError, check_order
+from logesp_verify.cases.sample import evenly_spaced
+from logesp_verify.judging.candidate import Array
+from logesp_verify.judging.problem import Quantity
+from logesp_verify.support.usage import UsageError, check_order
 
 #: No more scores than this are held in memory.
 MAX_SCORES = 2**24

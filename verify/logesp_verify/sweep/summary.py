@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
-from logesp_verify import machine, strict_json
-from logesp_verify.judge import VERDICTS
-from logesp_verify.outside.scope import scope
-from logesp_verify.plan import DTYPES
-from logesp_verify.strict_json import Json
-from logesp_verify.sweep import Record, Sweep
+from logesp_verify.cases.plan import DTYPES
+from logesp_verify.judging.judge import VERDICTS
+from logesp_verify.support import machine, strict_json
+from logesp_verify.support.strict_json import Json
+from logesp_verify.sweep.diagnosis import scope
+from logesp_verify.sweep.run import Record, Sweep
 
 Key = TypeVar("Key")
 

@@ -7,7 +7,7 @@ import math
 import statistics
 from collections import Counter, defaultdict
 
-from logesp_verify.case import Case
+from logesp_verify.cases.case import Case
 
 #: A case with n·(k + 1) up to this is tried, however slow the function has been.
 ALWAYS_TRIED = 5000

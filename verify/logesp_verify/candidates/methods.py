@@ -8,11 +8,11 @@ from typing import TypeAlias
 
 import logesp
 from logesp._method import Method
-from logesp_verify.candidate import Candidate, from_method
+from logesp_verify.judging.candidate import Candidate, from_method
 from logesp_verify.outside.function import Function
 from logesp_verify.outside.protocol import Request
-from logesp_verify.pick.workload import Batch, Workload
-from logesp_verify.usage import UsageError, check_names
+from logesp_verify.pick.ladder import Batch, Workload
+from logesp_verify.support.usage import UsageError, check_names
 
 Clock: TypeAlias = Callable[[], float]
 #: Makes so many calls on a batch that is already in place, and returns the seconds that they took.

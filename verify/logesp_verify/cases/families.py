@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from logesp_verify.candidate import Array
+from logesp_verify.judging.candidate import Array
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 import logesp
 from logesp._method import Bound, Method
-from logesp_verify.tolerance import Tolerance
+from logesp_verify.judging.tolerance import Tolerance
 
 if TYPE_CHECKING:
-    from logesp_verify.outside.patience import Patience
-    from logesp_verify.problem import Quantity
+    from logesp_verify.judging.problem import Quantity
+    from logesp_verify.sweep.skip_policy import Patience
 
 Array: TypeAlias = NDArray[Any]
 #: One value a row, and the gradient if it was asked for.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logesp_verify.candidate import Array
-from logesp_verify.families import generate
-from logesp_verify.sample import Sample
+from logesp_verify.cases.families import generate
+from logesp_verify.cases.sample import Sample
+from logesp_verify.judging.candidate import Array
 
 #: What the usual code was written for: a classifier's logits and a small k.
 EVERYDAY_FAMILIES = ("normal", "confident")

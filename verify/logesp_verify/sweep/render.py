@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from logesp_verify.strict_json import Json
-from logesp_verify.text import printed, short_exponent
+from logesp_verify.support.strict_json import Json
+from logesp_verify.support.text import printed, short_exponent
 
 #: With more τ than this, neighbours share a column.
 MAX_COLUMNS = 9

@@ -1,0 +1,1 @@
+"""The library's methods, the baselines and users' functions, each as a ``Candidate``."""

@@ -1,0 +1,1 @@
+"""``logesp verify``: run the plan, sum the verdicts up in a document, and render it."""
