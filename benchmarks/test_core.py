@@ -5,7 +5,8 @@ import itertools
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .asv_suite import timings, workload
+from .asv_suite import points as workload
+from .asv_suite import timings
 
 
 @pytest.mark.benchmark(max_time=0.2)

@@ -6,8 +6,8 @@ from logesp_verify.cases.families import generate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import Quantity, pose
 
-from . import roster
-from .workload import skip, takes
+from . import implementations as roster
+from .points import skip, takes
 
 FAMILIES = ("normal", "tau_gaps")
 #: Small enough to enumerate; a long row at small k; a large k.

@@ -3,8 +3,8 @@
 import resource
 import sys
 
-from . import roster
-from .workload import PARAM_NAMES, prepare, warmed
+from . import implementations as roster
+from .points import PARAM_NAMES, prepare, warmed
 
 #: Less than this is the allocator's noise.
 FLOOR = 2.0**20

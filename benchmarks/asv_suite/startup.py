@@ -2,8 +2,8 @@
 
 import logesp
 
-from . import roster
-from .workload import skip
+from . import implementations as roster
+from .points import skip
 
 
 class _Startup:

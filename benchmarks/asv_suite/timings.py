@@ -4,8 +4,8 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from . import roster
-from .workload import OPERATIONS, PARAM_NAMES, warmed
+from . import implementations as roster
+from .points import OPERATIONS, PARAM_NAMES, warmed
 
 #: Long rows come in smaller batches, so that no call takes many seconds.
 SHAPES = ["32x10", "32x100", "32x1000", "32x10000", "4x100000", "1x1000000"]

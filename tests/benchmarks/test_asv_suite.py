@@ -30,8 +30,8 @@ def suite(monkeypatch):
 def substitute(suite, monkeypatch, device=None, **changes):
     """Make "new" the only implementation: fft, with these changes."""
     candidate = replace(roster.candidates(["fft"])[0], **changes)
-    made = suite("roster").Implementation(candidate, device or Device())
-    monkeypatch.setattr(suite("roster"), "implementations", lambda: {"new": lambda: made})
+    made = suite("implementations").Implementation(candidate, device or Device())
+    monkeypatch.setattr(suite("implementations"), "implementations", lambda: {"new": lambda: made})
 
 
 def test_every_method_is_timed(suite):
@@ -56,20 +56,20 @@ def test_the_report_reads_benchmarks_that_exist(suite):
     ],
 )
 def test_skips(suite, name, shape, k, skipped):
-    workload = suite("workload")
+    workload = suite("points")
     assert (workload.prepare("value", name, shape, k, 1.0, "float32") is workload.skip) == skipped
 
 
 def test_an_unavailable_method_is_skipped(suite, monkeypatch):
     substitute(suite, monkeypatch, unavailable="no GPU")
-    assert suite("workload").prepare("value", "new", "2x10", 5, 1.0, "float32") is suite("workload").skip
+    assert suite("points").prepare("value", "new", "2x10", 5, 1.0, "float32") is suite("points").skip
 
 
 def test_a_call_finds_its_data_on_the_device_and_waits(suite, monkeypatch):
     events = []
     device = Device(put=lambda array: f"device {array.shape}", wait=lambda: events.append("wait"))
     substitute(suite, monkeypatch, device, topk_loss=lambda *arguments: events.append(arguments))
-    suite("workload").prepare("loss", "new", "2x10", 5, 0.5, "float32")()
+    suite("points").prepare("loss", "new", "2x10", 5, 0.5, "float32")()
     assert events == [("device (2, 10)", "device (2,)", 5, 0.5, 1.0, True), "wait"]
 
 
@@ -97,6 +97,6 @@ def test_an_outside_function_is_named_by_the_environment(suite, monkeypatch):
     monkeypatch.setenv("LOGESP_BENCH_METHODS", f"{right},{wrong}")
     track = suite("accuracy").Error().track_worst
     assert track("F", right, 1.0, "float64") < 1024 < track("F", wrong, 1.0, "float64")
-    prepare, skip = suite("workload").prepare, suite("workload").skip
+    prepare, skip = suite("points").prepare, suite("points").skip
     assert prepare("gradient", right, "2x10", 3, 1.0, "float32") is not skip
     assert prepare("loss", right, "2x10", 3, 1.0, "float32") is skip

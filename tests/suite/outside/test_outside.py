@@ -16,7 +16,7 @@ from logesp_verify.support import timing as race
 from logesp_verify.sweep.render import render
 from logesp_verify.sweep.skip_policy import Patience
 
-FILE = Path(__file__).with_name("outside_functions.py")
+FILE = Path(__file__).parents[1] / "outside_functions.py"
 CASES = "--family normal --n 9 --k 3 --dtype float64"
 
 

@@ -10,7 +10,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented  # type: ignore[import
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.sweep.run import EXTREME
 
-from . import roster
+from . import implementations as roster
 
 #: The loss always comes with its gradient.
 OPERATIONS = ["value", "gradient", "loss"]

@@ -16,7 +16,7 @@ pytestmark = [
     pytest.mark.usefixtures("private_folder"),
 ]
 
-FUNCTIONS = Path(__file__).with_name("outside_functions.py")
+FUNCTIONS = Path(__file__).parents[1] / "outside_functions.py"
 CACHED_CASES = "verify --method fft --family normal --n 300 --k 5 --tau 1 0.5 --dtype float64 --only F --json"
 
 

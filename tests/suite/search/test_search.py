@@ -13,7 +13,7 @@ from logesp_verify.search import assert_holds
 from logesp_verify.search import run as hunt
 from logesp_verify.search.render import _literal
 
-FUNCTIONS = Path(__file__).with_name("outside_functions.py")
+FUNCTIONS = Path(__file__).parents[1] / "outside_functions.py"
 RIGHT = roster.candidates(["divide_conquer"])[0]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-LIBRARY = HERE.parent
+LIBRARY = HERE.parents[1]
 
 
 @pytest.fixture(scope="module")
