@@ -1,12 +1,12 @@
 """The public functions."""
 
-import sys
 from typing import Any
 
-from logesp import _validate
-from logesp._backends import cupy as _cupy_front
-from logesp._backends import numpy as _numpy_front
-from logesp._method import Array, Result
+from logesp import _dispatch
+from logesp._backends import operations_for
+from logesp._backends.layout import flatten
+from logesp._method import Array
+from logesp._quantities import LOSS, F, Quantity, Query
 
 
 def logsumexp_k(
@@ -54,8 +54,7 @@ def logsumexp_k(
     >>> logesp.logsumexp_k([4, 2, 1], k=[0, 1, 2, 3], tau=0)
     array([0., 4., 6., 7.])
     """
-    result = _evaluate(scores, None, k, tau, 0.0, axis, method, return_grad)
-    return result if return_grad else result[0]
+    return _evaluate(F, scores, k, tau, axis, method, return_grad)
 
 
 def softmax_k(scores: Any, k: Any, tau: float = 1.0, *, axis: int = -1, method: str = "auto") -> Array:
@@ -72,7 +71,7 @@ def softmax_k(scores: Any, k: Any, tau: float = 1.0, *, axis: int = -1, method: 
     >>> logesp.softmax_k([4, 2, 2, float("-inf")], k=2, tau=0)
     array([1. , 0.5, 0.5, 0. ])
     """
-    return _evaluate(scores, None, k, tau, 0.0, axis, method, True)[1]
+    return _evaluate(F, scores, k, tau, axis, method, True)[1]
 
 
 def topk_loss(
@@ -116,23 +115,33 @@ def topk_loss(
     >>> logesp.topk_loss([1, 2, 3, 4, 5], labels=0, k=2, tau=0, return_grad=True)
     (np.float64(2.5), array([-0.5,  0. ,  0. ,  0.5,  0. ]))
     """
-    if labels is None:
-        raise TypeError("labels=None must be an integer or an array of integers")
-    result = _evaluate(scores, labels, k, tau, alpha, axis, method, return_grad)
-    return result if return_grad else result[0]
+    return _evaluate(LOSS, scores, k, tau, axis, method, return_grad, (labels,), (alpha,))
 
 
 def _evaluate(
-    scores: Any, labels: Any, k: Any, tau: Any, alpha: Any, axis: Any, method: str, want_grad: bool
-) -> Result:
-    # Whoever holds a tensor has imported torch; nobody else should wait for it.
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(scores, torch.Tensor):
-        import logesp._backends.torch.tensors as torch_front
-
-        return torch_front.evaluate(scores, labels, k, tau, alpha, axis, method, bool(want_grad))
-    tau, alpha = _validate.temperature(tau), _validate.finite_number("alpha", alpha)
-    cupy = sys.modules.get("cupy")
-    if cupy is not None and isinstance(scores, cupy.ndarray):
-        return _cupy_front.evaluate(scores, labels, k, tau, alpha, axis, method, bool(want_grad))
-    return _numpy_front.evaluate(scores, labels, k, tau, alpha, axis, method, bool(want_grad))
+    quantity: Quantity,
+    scores: Any,
+    k: Any,
+    tau: Any,
+    axis: Any,
+    method: str,
+    want_grad: bool,
+    operands: tuple[Any, ...] = (),
+    parameters: tuple[Any, ...] = (),
+) -> Any:
+    """Validate, flatten to rows, solve, and restore the shape. torch.compile traces all of this."""
+    ops = operations_for(scores)
+    tau = ops.temperature(tau)
+    if parameters:
+        parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
+    with ops.on_device_of(scores):
+        scores, dtype = ops.working_scores(scores)
+        method = _dispatch.resolve(method, ops.default_method(scores))
+        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis)
+        query = Query(quantity, k, tau, operands, parameters)
+        if rows.shape[0] and rows.shape[1]:
+            value, grad = ops.solve(method, rows, query, bool(want_grad))
+        else:
+            value, grad = ops.solve_empty(rows, query, bool(want_grad))
+        value = ops.result(layout.by_row(value), dtype)
+        return value if grad is None else (value, ops.result(layout.by_score(ops, grad), dtype))

@@ -1,11 +1,15 @@
-"""The table of methods. The library, verify, pick, asv and the tests all read it."""
+"""The table of methods, the choice among them, and what needs no method.
+
+The library, verify, pick, asv and the tests all read the table.
+"""
 
 from functools import cache
 
-from logesp._method import Kernels, Method
-from logesp._methods import cupy as cuda
-from logesp._methods import divide_conquer, fft, naive, sequential, simd
-from logesp._methods import torch as plain_torch
+import numpy as np
+
+from logesp._method import Array, Kernels, Method, Result
+from logesp._methods import cupy, divide_conquer, fft, naive, sequential, simd, torch
+from logesp._quantities import Quantity, Query
 
 METHODS = (
     naive.METHOD,
@@ -13,11 +17,16 @@ METHODS = (
     divide_conquer.METHOD,
     fft.METHOD,
     simd.METHOD,
-    plain_torch.METHOD,
-    cuda.METHOD,
+    torch.METHOD,
+    cupy.METHOD,
 )
 
 _BY_NAME = {method.name: method for method in METHODS}
+
+#: Past this τ, the scores and τ are scaled down together. Below it, a gap between scores that
+#: overflows is also infinite in units of τ, and τ·log σ_k cannot overflow by itself.
+_HUGE_TAU = 2.0**80
+_HUGE_TAU_SCALE = 2.0**-96
 
 
 def methods() -> tuple[Method, ...]:
@@ -26,8 +35,9 @@ def methods() -> tuple[Method, ...]:
     Returns
     -------
     tuple of records
-        Each has ``name``, ``summary``, ``needs``, ``available``, ``why_unavailable``, ``bound(n)`` (its
-        error bound for rows of n scores) and ``refusal(n, k)`` (why it would refuse, or None).
+        Each has ``name``, ``summary``, ``needs``, ``available``, ``why_unavailable``, ``bound(n, k=None)``
+        (its error bound for rows of n scores, at that k or at every k), ``work(n, k)`` (roughly what a
+        row costs) and ``refusal(n, k)`` (why it would refuse, or None).
 
     Examples
     --------
@@ -45,9 +55,64 @@ def find(name: str) -> Method:
     return _BY_NAME[name]
 
 
+def resolve(name: str, default: str) -> str:
+    """The method that a call names. "auto" is the default of the scores' backend."""
+    return default if name == "auto" else find(name).name
+
+
 @cache
 def kernels_of(name: str) -> Kernels:
     method = find(name)
     if reason := method.why_unavailable:
         raise RuntimeError(f"method={name!r} is unavailable: {reason}")
     return method.load()
+
+
+def has_kernel(method: str, quantity: Quantity) -> bool:
+    """Whether the method computes the quantity itself. If not, the shared array code serves."""
+    return hasattr(kernels_of(method), quantity.name)
+
+
+def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    """Bring NumPy rows to where the method works, solve them, and bring the result back."""
+    device = _BY_NAME[method].device
+    if device.arrays == "numpy":
+        return solve(method, rows, query, want_grad)
+    kernels_of(method)  # Says why, if the device is not there.
+    value, grad = solve(method, device.put(rows), query.moved(device.put), want_grad)
+    return device.get(value), None if grad is None else device.get(grad)
+
+
+def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    """Compute on float32 or float64 rows, at least one, that are where the method works."""
+    kernels, k, n = kernels_of(method), query.k, rows.shape[1]
+    # With only one subset, the result at any τ is that of τ = 0.
+    if query.tau == 0 or (isinstance(k, int) and k in (0, n)):
+        from logesp._arrays import hard
+
+        return _run(hard.KERNELS, rows, query._replace(tau=0.0), want_grad)
+    for order in (k,) if isinstance(k, int) else np.unique(k).tolist():
+        if reason := _BY_NAME[method].refusal(n, order):
+            raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")
+    if not hasattr(kernels, query.quantity.name):
+        from logesp._arrays import portable
+
+        kernels = portable.KERNELS
+    return (_run if query.tau <= _HUGE_TAU else _run_scaled_down)(kernels, rows, query, want_grad)
+
+
+def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
+    quantity, k, tau, operands, parameters = query
+    result: Result = getattr(kernels, quantity.name)(rows, *operands, k, tau, *parameters, want_grad)
+    return result
+
+
+@np.errstate(over="ignore", under="ignore")
+def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
+    from logesp._arrays.ops import namespace
+
+    xp, scale, degree = namespace(rows), _HUGE_TAU_SCALE, query.quantity.degree
+    query = query._replace(tau=query.tau * scale, parameters=tuple(each * scale for each in query.parameters))
+    value, grad = _run(kernels, xp.astype(rows, xp.float64) * scale, query, want_grad)
+    value = xp.astype(value / scale**degree, rows.dtype)
+    return value, None if grad is None else xp.astype(grad / scale ** (degree - 1), rows.dtype)

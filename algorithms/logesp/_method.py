@@ -15,6 +15,9 @@ Orders: TypeAlias = int | NDArray[np.int64]
 #: One value a row, and the gradient if it was asked for.
 Result: TypeAlias = tuple[Array, Array | None]
 
+#: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
+FLUSH_SAFE_TAU = 2.0**-80
+
 
 class Bound(NamedTuple):
     """The largest errors that a method may make, in the units of docs/mathematics.md."""
@@ -31,8 +34,12 @@ class Bound(NamedTuple):
         return cls(units, units, 2 * units, 2 * units, 2 * units)
 
 
+class Bounds(Protocol):
+    def __call__(self, n: int, k: int | None = None) -> Bound: ...
+
+
 class Kernels(Protocol):
-    """A method's arithmetic.
+    """A method's arithmetic: F, and any other quantity under its name in ``_quantities``.
 
     Arguments are valid: ``scores`` is float32 or float64, of shape (rows, n) with neither zero, on the
     method's device; 0 < ``tau`` ≤ 2⁸⁰ (2⁹²⁸ in float64). Scores may still be infinite or NaN, since
@@ -41,11 +48,6 @@ class Kernels(Protocol):
 
     def logsumexp_k(self, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
         """F for 0 ≤ k ≤ n."""
-
-    def topk_loss(
-        self, scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool
-    ) -> Result:
-        """The loss for 1 ≤ k ≤ n, with one int64 label a row."""
 
 
 class Device(NamedTuple):
@@ -60,7 +62,7 @@ class Device(NamedTuple):
 
 @dataclass(frozen=True)
 class Method:
-    """One way to compute F and the loss.
+    """One way to compute the quantities.
 
     Attributes
     ----------
@@ -71,7 +73,11 @@ class Method:
     needs
         The packages that it imports besides NumPy.
     bound
-        ``bound(n)`` is the error bound for rows of n scores. It holds at every k and τ.
+        ``bound(n, k=None)`` is the error bound for rows of n scores, at that k or else at every k. It
+        holds at every τ.
+    work
+        ``work(n, k)`` is roughly what a row's value and gradient cost, as a count of steps that take
+        about a nanosecond each on a CPU. It is the same on every machine.
     refusal
         ``refusal(n, k)`` says why the method would refuse that problem, or is None.
     """
@@ -79,12 +85,13 @@ class Method:
     name: str
     summary: str
     needs: tuple[str, ...]
-    bound: Callable[[int], Bound] = field(repr=False)
+    bound: Bounds = field(repr=False)
     load: Callable[[], Kernels] = field(repr=False)
     refusal: Callable[[int, int], str | None] = field(default=lambda n, k: None, repr=False)
     device: Device = field(default=Device(), repr=False)
     install: str = field(default="pip install .", repr=False)
     hardware_fault: Callable[[], str | None] = field(default=lambda: None, repr=False)
+    work: Callable[[int, int], float] = field(default=lambda n, k: n * (k + 1), repr=False)
 
     @property
     def why_unavailable(self) -> str | None:

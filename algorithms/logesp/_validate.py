@@ -56,7 +56,7 @@ def finite_number(name: str, value: Any) -> float:
 
 
 def _real_number(name: str, value: Any) -> numbers.Real:
-    if hasattr(value, "requires_grad") and _may_have_derivative(value):
+    if getattr(value, "requires_grad", False):
         raise no_derivative(name)
     number = value.item() if getattr(value, "ndim", None) == 0 else value
     if isinstance(number, bool) or not isinstance(number, numbers.Real):
@@ -67,16 +67,6 @@ def _real_number(name: str, value: Any) -> numbers.Real:
 def no_derivative(name: str) -> TypeError:
     return TypeError(
         f"{name} is a tensor under autograd, but only the scores have a derivative; pass a float"
-    )
-
-
-def _may_have_derivative(tensor: Any) -> bool:
-    from torch._C._functorch import is_functorch_wrapped_tensor
-    from torch.autograd.forward_ad import unpack_dual
-
-    # A tensor inside a transform does not show what the transforms further out want of it.
-    return (
-        tensor.requires_grad or is_functorch_wrapped_tensor(tensor) or unpack_dual(tensor).tangent is not None
     )
 
 
@@ -117,14 +107,13 @@ def labels_in_range(labels: Any, n: int) -> Array:
     return np.asarray(integers("labels", labels, 0, n - 1, f"as there are {n} classes"))
 
 
-def batch_shape(batch: tuple[int, ...], **shapes: tuple[int, ...]) -> tuple[int, ...]:
-    """The shape of the result: the batch shape of the scores, broadcast against k and the labels."""
-    for name, shape in shapes.items():
-        if shape and shape != batch:
-            try:
-                batch = np.broadcast_shapes(batch, shape)
-            except ValueError:
-                raise ValueError(
-                    f"{name} has shape {shape}, which does not broadcast against the batch shape {batch}"
-                ) from None
-    return batch
+def batch_shape(batch: tuple[int, ...], name: str, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The batch shape, broadcast against that of the named argument."""
+    if not shape or shape == batch:
+        return batch
+    try:
+        return np.broadcast_shapes(batch, shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} has shape {shape}, which does not broadcast against the batch shape {batch}"
+        ) from None

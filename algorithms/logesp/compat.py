@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from logesp import _validate
-from logesp._backends.torch.criterion import criterion
+from logesp._backends.torch.tensors import OPERATIONS
+from logesp._criterion import criterion
 
 __all__ = ["MaxTop1SVM", "MaxTopkSVM", "SmoothTop1SVM", "SmoothTopkSVM"]
 
@@ -17,8 +18,8 @@ class _SVM(torch.nn.Module):
         super().__init__()
         self.n_classes = int(_validate.integers("n_classes", n_classes, 1, 2**63 - 1, "to fit an int64"))
         self.k = _validate.orders(k, self.n_classes, lowest=1)
-        self.tau = _validate.temperature(tau)
-        self.alpha = 1.0 if alpha is None else _validate.finite_number("alpha", alpha)
+        self.tau = OPERATIONS.temperature(tau)
+        self.alpha = 1.0 if alpha is None else OPERATIONS.parameter("alpha", alpha)
         # Unused here, but checkpoints hold it and must load strictly.
         self.register_buffer("labels", torch.arange(self.n_classes))
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from logesp import _dispatch as _catalog
-from logesp import _validate
-from logesp._backends.torch.criterion import check_reduction, criterion
+from logesp import _dispatch, _validate
+from logesp._backends.torch.tensors import OPERATIONS
+from logesp._criterion import check_reduction, criterion
 
 __all__ = ["SmoothTopkLoss"]
 
@@ -57,10 +57,9 @@ class SmoothTopkLoss(torch.nn.Module):
         self.k = _validate.integers("k", k, 1, 2**63 - 1, "and at most the classes")
         if not isinstance(self.k, int):
             raise TypeError(f"k={k} must be one integer; logesp.topk_loss takes a k for each row")
-        self.tau, self.alpha = _validate.temperature(tau), _validate.finite_number("alpha", alpha)
+        self.tau, self.alpha = OPERATIONS.temperature(tau), OPERATIONS.parameter("alpha", alpha)
         check_reduction(reduction)
-        if method != "auto":
-            _catalog.find(method)
+        _dispatch.resolve(method, default="auto")  # An unknown name is refused now, not at the first step.
         self.ignore_index, self.reduction, self.method = ignore_index, reduction, method
         self.register_buffer("weight", weight)
 

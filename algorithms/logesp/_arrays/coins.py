@@ -10,8 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from logesp._arrays.kernels import largest_order
-from logesp._arrays.ops import column, constant, count, namespace, positions, transposed
+from logesp._arrays.ops import column, constant, count, largest_order, namespace, positions, transposed
 from logesp._method import Array, Orders, Result
 
 #: Untilted, coefficient k is below (2n)^k. Up to e to this power it and its reciprocal fit a double.
@@ -104,10 +103,10 @@ class CoinSolver:
         coins = Coins.with_odds(by_class - eta.T, by_class >= pivot.T)
         logarithm, grad = self._solve(coins, order, degree, ratio, want_grad)
         # Round-off must not push a probability past 1, nor blur a row that leaves no choice.
-        contenders = xp.abs(x) < _FAR if ratio else x > -_FAR
-        forced = count(contenders) == (1 if ratio else order)
+        active = xp.abs(x) < _FAR if ratio else x > -_FAR
+        forced = count(active) == (1 if ratio else order)
         if grad is not None:
-            grad = xp.where(forced | (grad > 1), xp.astype(contenders, xp.float64), grad)
+            grad = xp.where(forced | (grad > 1), xp.astype(active, xp.float64), grad)
         return logarithm + eta if ratio else xp.where(forced, 0.0, logarithm + taken_out), grad
 
     def _solve(self, coins: Coins, order: Array, degree: int, ratio: bool, want_grad: bool) -> Result:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, device, is_numpy_array, is_torch_array
 
-from logesp._method import Array
+from logesp._method import Array, Orders
 
 
 def namespace(array: Array) -> Any:
@@ -26,6 +26,10 @@ def largest(scores: Array, count: int) -> Array:
     if xp is np:
         scores = np.partition(scores, -count)[:, -count:]
     return xp.flip(xp.sort(scores, axis=-1)[:, -count:], axis=-1)
+
+
+def largest_order(k: Orders) -> int:
+    return k if isinstance(k, int) else int(k.max())
 
 
 def column(numbers: Any, like: Array) -> Array:

@@ -1,56 +1,58 @@
-"""From NumPy or CuPy scores of any shape to a matrix of rows, and back."""
+"""From scores of any shape to a matrix of rows, and back, in any array library."""
 
 import math
-from collections.abc import Callable
-from types import ModuleType
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from logesp import _validate
-from logesp._method import Array, Result
+from logesp._backends.base import Operations
+from logesp._method import Array
+from logesp._quantities import Quantity
 
 
-class Batch:
-    """Valid arguments as ``rows``, with ``labels`` and ``k`` broadcast to one a row unless k is one int.
+class Layout(NamedTuple):
+    """The shape of the batch, and the axis of the classes counted from the back."""
 
-    ``xp`` is the library of the scores, and ``read_labels(labels, n)`` checks labels and brings them there.
-    """
+    batch: tuple[int, ...]
+    axis: int
 
-    def __init__(
-        self,
-        xp: ModuleType,
-        scores: Array,
-        labels: Any,
-        k: Any,
-        axis: Any,
-        read_labels: Callable[[Any, int], Array],
-    ) -> None:
-        from_back = _validate.class_axis(axis, scores.ndim) - scores.ndim
-        if from_back != -1:
-            scores = xp.moveaxis(scores, from_back, -1)
-        shape, n = scores.shape[:-1], scores.shape[-1]
-        k = _validate.orders(k, n, lowest=0 if labels is None else 1)
-        labels = None if labels is None else read_labels(labels, n)
-        if labels is not None or not isinstance(k, int):
-            shape = _validate.batch_shape(
-                shape, k=getattr(k, "shape", ()), labels=getattr(labels, "shape", ())
-            )
-            k = k if isinstance(k, int) else np.broadcast_to(k, shape).ravel()
-            labels = None if labels is None else xp.broadcast_to(labels, shape).ravel()
-        if shape != scores.shape[:-1]:
-            scores = xp.broadcast_to(scores, (*shape, n))
-        self.rows, self.labels, self.k = scores.reshape(math.prod(shape), n), labels, k
-        self._xp, self._shape, self._from_back = xp, shape, from_back
+    def by_row(self, value: Array) -> Array:
+        return value if len(self.batch) == 1 else value.reshape(self.batch)
 
-    def zeros(self, want_grad: bool) -> Result:
-        """The result where there are no rows, or no classes."""
-        xp, rows = self._xp, self.rows
-        return xp.zeros(len(rows), rows.dtype), xp.zeros_like(rows) if want_grad else None
+    def by_score(self, ops: Operations, grad: Array) -> Array:
+        if len(self.batch) != 1:
+            grad = grad.reshape((*self.batch, grad.shape[1]))
+        return _moved(ops, grad, -1, self.axis)
 
-    def restore(self, value: Array, grad: Array | None) -> Result:
-        """Give the rows' result the shape of the arguments."""
-        if grad is not None:
-            grad = grad.reshape((*self._shape, self.rows.shape[1]))
-            grad = grad if self._from_back == -1 else self._xp.moveaxis(grad, -1, self._from_back)
-        return value.reshape(self._shape), grad
+
+def flatten(
+    ops: Operations, quantity: Quantity, scores: Array, k: Any, operands: tuple[Any, ...], axis: Any
+) -> tuple[Layout, Array, Any, tuple[Array, ...]]:
+    """The layout; and the rows, with k and the operands checked and broadcast to them. One k stays an int."""
+    axis = _validate.class_axis(axis, scores.ndim) - scores.ndim
+    scores = _moved(ops, scores, axis, -1)
+    batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
+    k = ops.orders(k, n, quantity.lowest_k)
+    if not isinstance(k, int):
+        batch = _validate.batch_shape(batch, "k", tuple(k.shape))
+    arrays = []
+    for i, operand in enumerate(quantity.operands):
+        array, own_axes = ops.operand(operand, operands[i], n), (n,) if operand.per_score else ()
+        if own_axes:
+            array = _moved(ops, array, axis, -1)
+        batch = _validate.batch_shape(batch, operand.name, tuple(array.shape[: array.ndim - len(own_axes)]))
+        arrays.append((array, own_axes))
+    k = k if isinstance(k, int) else _as_rows(ops, k, batch, ())
+    operands = tuple([_as_rows(ops, array, batch, own_axes) for array, own_axes in arrays]) if arrays else ()
+    return Layout(batch, axis), _as_rows(ops, scores, batch, (n,)), k, operands
+
+
+# These two do nothing where they can, since every operation costs a node of torch's graph.
+def _moved(ops: Operations, array: Array, source: int, destination: int) -> Array:
+    return array if source == destination else ops.xp.moveaxis(array, source, destination)
+
+
+def _as_rows(ops: Operations, array: Array, batch: tuple[int, ...], own_axes: tuple[int, ...]) -> Array:
+    shape = batch + own_axes
+    if array.shape != shape:
+        array = ops.broadcast_to(array, shape)
+    return array if len(batch) == 1 else array.reshape((math.prod(batch), *own_axes))

@@ -1,49 +1,37 @@
-"""NumPy in, NumPy out: validate, flatten to rows, solve, restore the shape."""
+"""NumPy arrays, and whatever NumPy can turn into one."""
 
-from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from logesp import _dispatch as _catalog
-from logesp import _validate
-from logesp._arrays.subnormals import solve_unflushed
-from logesp._backends.layout import Batch
+from logesp import _dispatch, _validate
+from logesp._backends.base import Backend, Operations
 from logesp._method import Array, Result
-from logesp._rows import Task
+from logesp._quantities import Query
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def evaluate(
-    scores: Any, labels: Any, k: Any, tau: float, alpha: float, axis: Any, method: str, want_grad: bool
-) -> Result:
-    """F if ``labels`` is None, otherwise the loss."""
-    method = "simd" if method == "auto" else _catalog.find(method).name
-    scores = _validate.real_scores(scores)
-    dtype = scores.dtype.newbyteorder("=") if scores.dtype.kind == "f" else _FLOAT64
-    scores = scores.astype(_FLOAT32 if dtype == _FLOAT32 else _FLOAT64, copy=False)
-    batch = Batch(np, scores, labels, k, axis, _validate.labels_in_range)
-    if batch.rows.size:
-        value, grad = solve_rows(method, batch.rows, Task(batch.k, tau, batch.labels, alpha), want_grad)
-    else:
-        value, grad = batch.zeros(want_grad)
+class _NumPy(Operations):
+    xp = np
 
-    if dtype != scores.dtype:
-        with np.errstate(over="ignore", under="ignore"):
-            value, grad = value.astype(dtype), None if grad is None else grad.astype(dtype)
-    value, grad = batch.restore(value, grad)
-    return value[()], grad
+    def default_method(self, scores: Array) -> str:
+        return "simd"
+
+    def working_scores(self, scores: Any) -> tuple[Array, Any]:
+        scores = _validate.real_scores(scores)
+        dtype = scores.dtype.newbyteorder("=") if scores.dtype.kind == "f" else _FLOAT64
+        return scores.astype(_FLOAT32 if dtype == _FLOAT32 else _FLOAT64, copy=False), dtype
+
+    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+        return _dispatch.solve_from_host(method, rows, query, want_grad)
+
+    def result(self, array: Array, dtype: Any) -> Array:
+        if array.dtype != dtype:
+            with np.errstate(over="ignore", under="ignore"):
+                array = array.astype(dtype)
+        return array if array.ndim else array[()]
 
 
-def solve_rows(method: str, rows: Array, task: Task, want_grad: bool) -> Result:
-    """Solve where the method works, and bring the result back."""
-    device = _catalog.find(method).device
-    if device.arrays == "numpy":
-        return task.solve(method, rows, want_grad)
-    _catalog.kernels_of(method)  # Says why, if the device is not there.
-    if task.labels is not None:
-        task = replace(task, labels=device.put(task.labels))
-    solve = solve_unflushed if device.arrays == "cupy" else Task.solve
-    value, grad = solve(task, method, device.put(rows), want_grad)
-    return device.get(value), None if grad is None else device.get(grad)
+BACKEND = Backend("numpy", "ndarray", cache(_NumPy))

@@ -1,1 +1,1 @@
-"""One module or package a method; ``logesp._dispatch`` lists them."""
+"""One file or folder a method, named as the method is; ``logesp._dispatch`` lists them."""

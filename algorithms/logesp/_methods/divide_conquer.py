@@ -38,7 +38,8 @@ METHOD = Method(
     summary="The paper's product tree, each level one batched array operation",
     needs=(),
     # Sums of positive terms only, about log₂ n deep.
-    bound=lambda n: Bound(value=16, grad=32, tail=64, loss=64, loss_grad=64),
+    bound=lambda n, k=None: Bound(value=16, grad=32, tail=64, loss=64, loss_grad=64),
     load=_load,
     refusal=refuse_long_work,
+    work=lambda n, k: n * (150 + k),
 )

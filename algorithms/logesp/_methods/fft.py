@@ -3,6 +3,7 @@
 An FFT is accurate only beside its largest coefficient. The tilt makes that the one we want.
 """
 
+import math
 from functools import partial
 
 from logesp._method import Bound, Kernels, Method
@@ -27,7 +28,7 @@ def _load() -> Kernels:
     return ArrayKernels(solver, chunk_rows=lambda n, k: 2**16 // n)
 
 
-def _bound(n: int) -> Bound:
+def _bound(n: int, k: int | None = None) -> Bound:
     # Each of the n/32 FFT nodes adds noise of a few units, and on tied scores the same noise.
     return Bound.absolute(32 + n / 8)
 
@@ -38,4 +39,5 @@ METHOD = Method(
     needs=("scipy",),
     bound=_bound,
     load=_load,
+    work=lambda n, k: n * (150 + 35 * math.log2(k + 1)),
 )

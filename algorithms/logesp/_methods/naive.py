@@ -71,12 +71,18 @@ def _refusal(n: int, k: int) -> str | None:
     return None
 
 
+def _work(n: int, k: int) -> float:
+    # Past its limit the exact count would be a number of any length.
+    return math.inf if _refusal(n, k) else 60 * n + 5 * k * math.comb(n, k)
+
+
 METHOD = Method(
     name="naive",
     summary="Enumerates the subsets",
     needs=(),
     # Terms of one sign, summed pairwise.
-    bound=lambda n: Bound(value=16, grad=16, tail=32, loss=32, loss_grad=32),
+    bound=lambda n, k=None: Bound(value=16, grad=16, tail=32, loss=32, loss_grad=32),
     load=_load,
     refusal=_refusal,
+    work=_work,
 )

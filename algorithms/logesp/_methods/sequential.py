@@ -85,7 +85,7 @@ def _load() -> Kernels:
     return ArrayKernels(CoinSolver(_multiply), _chunk_rows)
 
 
-def _bound(n: int) -> Bound:
+def _bound(n: int, k: int | None = None) -> Bound:
     # Each of n additions may lose half a unit, and on tied scores they all lose it the same way.
     return Bound.absolute(24 + n / 2)
 
@@ -97,4 +97,6 @@ METHOD = Method(
     bound=_bound,
     load=_load,
     refusal=refuse_long_work,
+    # Each class may cost a turn of the interpreter.
+    work=lambda n, k: n * (200 + 400 * min(k, 10) + 15 * k),
 )

@@ -1,5 +1,17 @@
-"""Tensors in, tensors out.
+"""torch tensors, with autograd.
 
-``front`` validates and reshapes. ``solve`` computes the value and gradient once, by any method, out of
-autograd's sight; ``autograd`` then attaches the derivatives. ``ops`` shows both to the compiler and vmap.
+``tensors`` has the backend's operations. ``solve`` computes the value and gradient once, by any method, out
+of autograd's sight; ``autograd`` then attaches the derivatives. ``ops`` shows both to the compiler and vmap.
+``internals`` holds every use of torch's private interface.
 """
+
+from logesp._backends.base import Backend, Operations
+
+
+def _load() -> Operations:
+    import logesp._backends.torch.tensors as tensors
+
+    return tensors.OPERATIONS
+
+
+BACKEND = Backend("torch", "Tensor", _load)

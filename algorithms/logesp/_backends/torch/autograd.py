@@ -9,15 +9,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._functorch import TransformType, get_interpreter_stack, is_legacy_batchedtensor
-from torch.autograd import forward_ad
 
-from logesp._backends.torch import ops
-from logesp._backends.torch.solve import Request, hessian_product, solve
+from logesp._backends.torch import internals, ops
+from logesp._backends.torch.solve import Settings, hessian_product, solve
 
 
-def _transformed() -> bool:
-    return bool(torch._C._are_functorch_transforms_active())
+def _is_differentiated() -> bool:
+    """Whether a derivative may be taken of what is being computed."""
+    return torch.is_grad_enabled() or internals.under_transform() or internals.in_forward_mode()
 
 
 class _Gradient(torch.autograd.Function):
@@ -31,20 +30,23 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        scores, _, labels, orders, numbers, ctx.k, ctx.method = inputs
-        ctx.save_for_backward(scores, labels, orders, numbers)
-        ctx.save_for_forward(scores, labels, orders, numbers)
+        scores, _, operand, orders, numbers, ctx.k, ctx.method, ctx.quantity = inputs
+        ctx.save_for_backward(scores, operand, orders, numbers)
+        ctx.save_for_forward(scores, operand, orders, numbers)
 
     @staticmethod
     def backward(ctx: Any, vector: Tensor) -> Any:
-        return _Gradient.jvp(ctx, vector), *[None] * 6
+        return _Gradient.jvp(ctx, vector), *[None] * 7
 
     @staticmethod
     def jvp(ctx: Any, vector: Tensor, *unused: Any) -> Tensor:
-        scores, labels, orders, numbers = ctx.saved_tensors
+        scores, operand, orders, numbers = ctx.saved_tensors
         if torch.compiler.is_compiling():
-            return _compiled_product(scores, labels, orders, ctx.k, numbers, ctx.method, vector)
-        return hessian_product(scores, labels, orders, ops.unpack(ctx.k, numbers, ctx.method), vector)
+            return _compiled_product(
+                scores, operand, orders, ctx.k, numbers, ctx.method, vector, ctx.quantity
+            )
+        settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
+        return hessian_product(scores, operand, orders, settings, vector)
 
 
 class _CompiledProduct(torch.autograd.Function):
@@ -80,19 +82,18 @@ class _Value(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        scores, _, *tensors, ctx.k, ctx.method = inputs
+        scores, _, *tensors, ctx.k, ctx.method, ctx.quantity = inputs
         ctx.save_for_backward(scores, *tensors)
         ctx.save_for_forward(scores, *tensors)
 
     @staticmethod
     def gradient(ctx: Any) -> Tensor:
         saved = ctx.saved_tensors
-        differentiable = torch.is_grad_enabled() or _transformed() or forward_ad._current_level >= 0
-        return _attach_gradient(*saved, ctx.k, ctx.method) if differentiable else saved[1]
+        return _attach_gradient(*saved, ctx.k, ctx.method, ctx.quantity) if _is_differentiated() else saved[1]
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
-        return weight[:, None] * _Value.gradient(ctx), *[None] * 7
+        return weight[:, None] * _Value.gradient(ctx), *[None] * 8
 
     @staticmethod
     def jvp(ctx: Any, vector: Tensor, *unused: Any) -> Tensor:
@@ -106,28 +107,24 @@ class _EagerValue(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Request], reduction: str) -> Tensor:
+    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings], reduction: str) -> Tensor:
         value, grad = solve(scores.detach(), *problem, True)
         ctx.save_for_backward(scores, grad, *problem[:2])
-        ctx.request, ctx.reduction = problem[2], reduction
+        ctx.settings, ctx.reduction = problem[2], reduction
         return value.clone() if reduction == "none" else value.mean() if reduction == "mean" else value.sum()
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
-        scores, grad, labels, orders = ctx.saved_tensors
+        scores, grad, operand, orders = ctx.saved_tensors
         if torch.is_grad_enabled():
-            k, tau, alpha, method = ctx.request
-            grad = _attach_gradient(scores, grad, labels, orders, ops.pack(tau, alpha), k, method)
+            quantity, k, _, _, method = ctx.settings
+            grad = _attach_gradient(
+                scores, grad, operand, orders, ops.pack(ctx.settings), k, method, quantity
+            )
         if ctx.reduction != "sum":
             weight = weight / grad.shape[0] if ctx.reduction == "mean" else weight[:, None]
         # Unless it is needed again, the saved gradient is scaled where it lies: no second array to fill.
-        spent = not (
-            torch.is_grad_enabled()
-            or torch._C._autograd._get_current_graph_task_keep_graph()
-            or _transformed()
-            or is_legacy_batchedtensor(weight)
-            or forward_ad._current_level >= 0
-        )
+        spent = internals.may_overwrite_saved_tensors(weight) and not _is_differentiated()
         return grad.mul_(weight) if spent else grad * weight, None, None
 
 
@@ -138,16 +135,23 @@ _solve_eagerly: Callable[..., Tensor] = _EagerValue.apply
 
 
 def solve_traceably(
-    scores: Tensor, labels: Any, orders: Any, numbers: Tensor, k: int, method: str, return_grad: bool
+    scores: Tensor,
+    operand: Any,
+    orders: Any,
+    numbers: Tensor,
+    k: int,
+    method: str,
+    quantity: str,
+    return_grad: bool,
 ) -> tuple[Tensor, Tensor]:
     """The value and, if asked, the gradient, under any transform or compiler."""
-    if sum(level.key() == TransformType.Jvp for level in get_interpreter_stack() or ()) > 1:
+    if internals.in_nested_forward_mode():
         raise NotImplementedError(
             "torch would silently give 0 for forward mode within forward mode here, as in "
             "jacfwd(jacfwd(f)); use torch.func.hessian, jacfwd(jacrev(f)) or jacrev(jacfwd(f))"
         )
-    value, grad = torch.ops.logesp.solve(scores.detach(), labels, orders, k, numbers, method)
-    problem = labels, orders, numbers, k, method
+    value, grad = torch.ops.logesp.solve(scores.detach(), operand, orders, k, numbers, method, quantity)
+    problem = operand, orders, numbers, k, method, quantity
     value = _attach_value(scores, value, grad, *problem)
     return value, _attach_gradient(scores, grad, *problem) if return_grad else grad
 
@@ -157,34 +161,32 @@ def is_plain(scores: Tensor) -> bool:
     return not (
         torch.compiler.is_compiling()
         or type(scores) not in (Tensor, torch.nn.Parameter)
-        or _transformed()
-        or forward_ad._current_level >= 0
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
+        or internals.under_transform()
+        or internals.in_forward_mode()
+        or internals.under_dispatch_mode()
+        or torch.jit.is_tracing()
     )
 
 
 def solve_differentiably(
-    scores: Tensor, labels: Tensor | None, orders: Tensor | None, request: Request, return_grad: bool
+    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, return_grad: bool
 ) -> tuple[Tensor, Tensor | None]:
     """``solve``, with derivatives attached in the cheapest way that is right for the context."""
     if is_plain(scores):
         if not (scores.requires_grad and torch.is_grad_enabled()):
-            return solve(scores.detach(), labels, orders, request, return_grad)
+            return solve(scores.detach(), operand, orders, settings, return_grad)
         if not return_grad:
-            return _solve_eagerly(scores, (labels, orders, request), "none"), None
+            return _solve_eagerly(scores, (operand, orders, settings), "none"), None
     elif torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
-    numbers = ops.pack(request.tau, request.alpha)
+    numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
     if torch.compiler.is_exporting():
-        value, grad = torch.ops.logesp.solve_exported(
-            scores, labels, orders, request.k, numbers, request.method
-        )
+        value, grad = torch.ops.logesp.solve_exported(scores, operand, orders, k, numbers, method, quantity)
     else:
-        value, grad = solve_traceably(scores, labels, orders, numbers, request.k, request.method, return_grad)
+        value, grad = solve_traceably(scores, operand, orders, numbers, k, method, quantity, return_grad)
     return value, grad if return_grad else None
 
 
-def reduced_loss(scores: Tensor, labels: Tensor, request: Request, reduction: str) -> Tensor:
-    """The mean or sum of the rows' losses, for plain scores that require grad."""
-    return _solve_eagerly(scores, (labels, None, request), reduction)
+def solve_reduced(scores: Tensor, operand: Tensor, settings: Settings, reduction: str) -> Tensor:
+    """The mean or sum of the rows' values, for plain scores that require grad."""
+    return _solve_eagerly(scores, (operand, None, settings), reduction)

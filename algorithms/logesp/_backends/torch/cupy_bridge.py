@@ -1,14 +1,13 @@
-"""CUDA tensors through the cupy method: shared by DLPack, and queued on torch's current stream."""
+"""CUDA tensors through a method that works in CuPy: shared by DLPack, and queued on torch's stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from torch.utils.dlpack import from_dlpack
 
-from logesp import _dispatch as _catalog
-from logesp._arrays.subnormals import solve_unflushed
-from logesp._rows import Task
+from logesp import _dispatch
+from logesp._quantities import Query
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,9 @@ class _Stream:
         return 0, self.handle
 
 
-def solve(task: Task, scores: Tensor, want_grad: bool) -> tuple[Tensor, Tensor | None]:
-    """``task.solve`` for CUDA scores, with labels in a tensor on any device."""
-    _catalog.kernels_of("cupy")  # Says why, if CuPy is not there.
+def solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
+    """The scores and the operands are on one CUDA device."""
+    _dispatch.kernels_of(method)  # Says why, if CuPy is not there.
     import cupy
 
     # DLPack exports only from the current device. With both libraries on one stream, neither waits.
@@ -32,9 +31,7 @@ def solve(task: Task, scores: Tensor, want_grad: bool) -> tuple[Tensor, Tensor |
         cupy.cuda.Device(scores.device.index),
         cupy.cuda.Stream.from_external(_Stream(torch.cuda.current_stream().cuda_stream)),
     ):
-        if task.labels is not None:
-            task = replace(task, labels=cupy.from_dlpack(task.labels.to(scores.device, non_blocking=True)))
         # DLPack cannot say that a view is negated.
         rows = cupy.from_dlpack(scores.detach().resolve_neg())
-        value, grad = solve_unflushed(task, "cupy", rows, want_grad)
+        value, grad = _dispatch.solve(method, rows, query.moved(cupy.from_dlpack), want_grad)
         return from_dlpack(value), None if grad is None else from_dlpack(grad)

@@ -1,7 +1,8 @@
 """``solve`` and ``hessian_product`` as opaque operators, which torch.compile and vmap can carry along.
 
 They have no derivatives of their own: ``register_autograd`` would give a silently zero forward mode.
-τ and α travel in a tensor, so that a compiled loss is not compiled again whenever they change.
+τ and the parameters travel in a tensor, so that a compiled loss is not compiled again whenever they change.
+Exported programs hold these operators by name, so an argument may only be added at the end, with a default.
 """
 
 from collections.abc import Callable
@@ -9,29 +10,35 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from logesp import _validate
-from logesp._backends.torch.solve import Request, hessian_product, solve
+from logesp._backends.torch import internals
+from logesp._backends.torch.solve import Settings, hessian_product, solve
+from logesp._quantities import LOSS, QUANTITIES, F
 
+#: ``labels`` is the operand of any quantity.
 _ARGUMENTS = "Tensor scores, Tensor? labels, Tensor? orders, SymInt k, Tensor numbers, str method"
+_QUANTITY = "str quantity=''"
 #: The place of the one tensor among them that is not one a row.
 _NUMBERS = 4
 
 
-def pack(tau: Any, alpha: Any) -> Tensor:
+def pack(settings: Settings) -> Tensor:
     # Unlike torch.tensor, arithmetic does not make the compiler treat a float as a constant.
     one = torch.ones((), dtype=torch.float64, device="cpu")
-    return torch.stack([one * tau, one * alpha])
+    return torch.stack([one * number for number in (settings.tau, *settings.parameters)])
 
 
-def unpack(k: int, numbers: Tensor, method: str) -> Request:
-    tau, alpha = numbers.tolist()
-    return Request(k, _validate.temperature(tau), _validate.finite_number("alpha", alpha), method)
+def unpack(operand: Tensor | None, k: int, numbers: Tensor, method: str, quantity: str = "") -> Settings:
+    # Programs exported by version 0.1.0 name no quantity, and give F an α that it does not use.
+    quantity = quantity or (F if operand is None else LOSS).name
+    tau, *values = numbers.tolist()
+    parameters = tuple(map(_validate.finite_number, QUANTITIES[quantity].parameters, values))
+    return Settings(quantity, k, _validate.temperature(tau), parameters, method)
 
 
-def _solve(scores: Tensor, labels: Any, orders: Any, *request: Any) -> tuple[Tensor, Tensor]:
-    value, grad = solve(scores.detach(), labels, orders, unpack(*request), True)
+def _solve(scores: Tensor, operand: Any, orders: Any, *packed: Any) -> tuple[Tensor, Tensor]:
+    value, grad = solve(scores.detach(), operand, orders, unpack(operand, *packed), True)
     assert grad is not None
     return value.contiguous(), grad.contiguous()
 
@@ -41,12 +48,18 @@ def _solve_fake(scores: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
 
 
 def _hessian_product(
-    scores: Tensor, labels: Any, orders: Any, k: int, numbers: Tensor, method: str, vector: Tensor
+    scores: Tensor,
+    operand: Any,
+    orders: Any,
+    k: int,
+    numbers: Tensor,
+    method: str,
+    vector: Tensor,
+    quantity: str = "",
 ) -> Tensor:
-    request = unpack(k, numbers, method)
-    # Autograd is switched off inside an operator, and the product is computed with it.
-    with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.AutogradFunctionality, False):
-        return hessian_product(scores.detach(), labels, orders, request, vector.detach()).contiguous()
+    settings = unpack(operand, k, numbers, method, quantity)
+    with internals.autograd_inside_operator():
+        return hessian_product(scores.detach(), operand, orders, settings, vector.detach()).contiguous()
 
 
 def _hessian_product_fake(scores: Tensor, *arguments: Any) -> Tensor:
@@ -80,30 +93,32 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
 
 
 def _solve_exported(*arguments: Any) -> tuple[Tensor, Tensor]:
-    if forward_ad._current_level >= 0:
+    if internals.in_forward_mode():
         raise NotImplementedError("an exported program would silently give 0 in forward mode; use backward")
     return _solve(*arguments)
 
 
 def _save_exported(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    scores, labels, orders, k, numbers, method = inputs
-    ctx.save_for_backward(scores, labels, orders, output[1])
-    ctx.request = k, numbers, method
+    scores, operand, orders, *ctx.packed = inputs
+    ctx.save_for_backward(scores, operand, orders, output[1])
     ctx.set_materialize_grads(False)
 
 
 def _backward_exported(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
-    scores, labels, orders, grad = ctx.saved_tensors
+    scores, operand, orders, grad = ctx.saved_tensors
     total = torch.zeros_like(grad) if weight is None else weight[:, None] * grad
     if vector is not None:
-        total = total + hessian_product(scores, labels, orders, unpack(*ctx.request), vector)
-    return total, *[None] * 5
+        total = total + hessian_product(scores, operand, orders, unpack(operand, *ctx.packed), vector)
+    return total, *[None] * 6
 
 
-_define("solve", f"({_ARGUMENTS}) -> (Tensor, Tensor)", _solve, _solve_fake)
+_define("solve", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve, _solve_fake)
 _define(
-    "hessian_product", f"({_ARGUMENTS}, Tensor vector) -> Tensor", _hessian_product, _hessian_product_fake
+    "hessian_product",
+    f"({_ARGUMENTS}, Tensor vector, {_QUANTITY}) -> Tensor",
+    _hessian_product,
+    _hessian_product_fake,
 )
 # torch.export keeps only what a Function's forward does, so there the operator carries its own backward.
-_define("solve_exported", f"({_ARGUMENTS}) -> (Tensor, Tensor)", _solve_exported, _solve_fake)
+_define("solve_exported", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve_exported, _solve_fake)
 torch.library.register_autograd("logesp::solve_exported", _backward_exported, setup_context=_save_exported)

@@ -4,7 +4,6 @@
 ``fused.cu``  the kernel, for k ≤ 32
 ``variants``  which instantiation of it suits a problem, and its block size
 ``launch``    from Python to that kernel, or to the product tree at larger k
-``flush``     keeps float32 subnormals apart in CuPy's own operations
 ============  ================================================================
 
 CuPy is imported inside functions, since these modules must load without it.
@@ -13,17 +12,17 @@ CuPy is imported inside functions, since these modules must load without it.
 from functools import cache
 
 from logesp._method import Array, Bound, Device, Kernels, Method
-from logesp._methods import torch as plain_torch
+from logesp._methods import torch
 from logesp._methods.cupy.variants import MAX_CLASSES, MAX_K
 
 #: What the fused kernel keeps to, at any n.
-FUSED_BOUND = Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32)
+_FUSED_BOUND = Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32)
 _INSTALL = 'pip install ".[cuda13]" (or ".[cuda12]" with a CUDA 12 driver)'
 
 
-def _bound(n: int) -> Bound:
-    # A bound holds at every k, and past MAX_K the code is the torch method's.
-    return FUSED_BOUND if n <= MAX_K else plain_torch.bound(n)
+def _bound(n: int, k: int | None = None) -> Bound:
+    # Past MAX_K the code is the torch method's.
+    return _FUSED_BOUND if (n if k is None else k) <= MAX_K else torch.bound(n, k)
 
 
 def _refusal(n: int, k: int) -> str | None:
@@ -70,6 +69,7 @@ METHOD = Method(
     bound=_bound,
     load=_load,
     refusal=_refusal,
+    work=lambda n, k: n * (k + 10) if k <= MAX_K else torch.work(n, k),
     device=Device("cupy", put=_put, get=lambda array: array.get(), wait=_wait),
     install=_INSTALL,
     hardware_fault=_hardware_fault,

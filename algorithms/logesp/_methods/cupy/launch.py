@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logesp._arrays import portable
-from logesp._arrays.kernels import largest_order
+from logesp._arrays.ops import largest_order
 from logesp._method import Array, Orders, Result
 from logesp._methods.cupy import variants
 

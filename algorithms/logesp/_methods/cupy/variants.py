@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
+from logesp._method import FLUSH_SAFE_TAU
+
 MAX_K = 32
 #: Positions within a row are unsigned 32-bit numbers, and a block reads a little past the end.
 MAX_CLASSES = 2**32 - 2**12
-#: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
-FLUSH_SAFE_TAU = 2.0**-80
 #: Coefficients reach C(n, degree), which float32 arithmetic must hold with room to spare.
 _LARGEST_IN_FLOAT = 2**120
 #: Fewer would leave a thread more work in merging polynomials than in reading scores.

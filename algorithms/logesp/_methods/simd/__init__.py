@@ -34,7 +34,8 @@ METHOD = Method(
     name="simd",
     summary="The tuned CPU kernel: vector instructions and threads, O(n) at any k",
     needs=("numba",),
-    bound=lambda n: Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32),
+    bound=lambda n, k=None: Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32),
     load=_load,
     refusal=_refusal,
+    work=lambda n, k: 500 + 3 * n if k <= 10 else 4000 + 10 * n,
 )

@@ -40,7 +40,7 @@ _SHRINK = 2.0**-64
 
 
 @inline
-def _contenders(row: Pointer, n: int, centre: float, scale: Scale) -> int:
+def _count_active(row: Pointer, n: int, centre: float, scale: Scale) -> int:
     """How many scores are not negligible beside the k-th largest."""
     masked = native(row, -math.inf)
     found = 0
@@ -81,7 +81,7 @@ def solve(
 ) -> float:
     """F and π⁽ᵏ⁾; or, with ``ratio``, (F_k − F_{k−1} − c)/τ and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾. The centre c is finite."""
     scale, zero = scale_for(row, tau), native(row, 0.0)
-    if not ratio and _contenders(row, n, centre, scale) == k:
+    if not ratio and _count_active(row, n, centre, scale) == k:
         # There is only one subset. Any tilt into the gap under it makes just its members high.
         census = weigh(row, n, centre, scale, -1.0, weights)
         for i in range(0, n if want_grad else 0, width(zero)):

@@ -109,10 +109,10 @@ def compiled(dtype: np.dtype[Any]) -> Callable[..., None]:
         for r in range(rows):
             row, grad = offset(address(scores), r * n), offset(address(grads), r * n)
             k, label = orders[r if orders.size > 1 else 0], labels[r] if labels.size else -1
-            value = math.nan
+            solved, value = False, 0.0
             if 0 < k <= small_k.MAX_K:
-                value = small_k.solve(row, n, k, label, tau, alpha, grad, want_grad, space)
-            if math.isnan(value):
+                solved, value = small_k.solve(row, n, k, label, tau, alpha, grad, want_grad, space)
+            if not solved:
                 value = _solve_any_row(row, n, k, label, tau, alpha, grad, want_grad, space)
             values[r] = value
         return digest

@@ -1,6 +1,11 @@
 """Plain torch operations: any device, no host synchronisation, any derivative."""
 
+import math
+
 from logesp._method import Array, Bound, Device, Kernels, Method
+
+#: Up to this k, the product tree uses no FFT.
+_MAX_DIRECT_K = 64
 
 
 def _load() -> Kernels:
@@ -16,9 +21,13 @@ def _put(array: Array) -> Array:
     return torch.from_numpy(array if array.flags.carray else array.copy())
 
 
-def bound(n: int) -> Bound:
-    # As divide_conquer, and at large k the noise of n/128 FFT nodes.
-    return Bound.absolute(32 + n / 32)
+def bound(n: int, k: int | None = None) -> Bound:
+    # Sums of positive terms, about log₂ n deep; and at large k the noise of n/128 FFT nodes.
+    return Bound.absolute(32 + (0 if k is not None and k <= _MAX_DIRECT_K else n / 32))
+
+
+def work(n: int, k: int) -> float:
+    return n * 70 * math.log2(k + 1)
 
 
 METHOD = Method(
@@ -27,6 +36,7 @@ METHOD = Method(
     needs=("torch",),
     bound=bound,
     load=_load,
+    work=work,
     device=Device("torch", put=_put, get=lambda tensor: tensor.numpy(force=True)),
     install='pip install ".[torch]"',
 )

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from logesp._arrays import portable, tree
 from logesp._arrays.coins import Coins, log_coefficient
-from logesp._arrays.kernels import ArrayKernels, largest_order
-from logesp._arrays.ops import column, transposed
+from logesp._arrays.kernels import ArrayKernels
+from logesp._arrays.ops import column, largest_order, transposed
 from logesp._method import Orders, Result
 
 #: The tail costs about k²/2 operations a level, which past here is more than the tree's passes.

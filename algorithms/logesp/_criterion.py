@@ -6,10 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from logesp import _validate
+from logesp import _dispatch, _validate
+from logesp._api import topk_loss
 from logesp._backends.torch import autograd
-from logesp._backends.torch import tensors as front
-from logesp._backends.torch.solve import Request
+from logesp._backends.torch.solve import Settings
+from logesp._backends.torch.tensors import OPERATIONS
+from logesp._quantities import LOSS
 
 
 def check_reduction(reduction: str) -> None:
@@ -28,21 +30,23 @@ def criterion(
     reduction: str = "mean",
     method: str = "auto",
 ) -> Tensor:
-    tau, alpha = front.numbers(tau, alpha)
+    tau, alpha = OPERATIONS.temperature(tau), OPERATIONS.parameter("alpha", alpha)
     check_reduction(reduction)
     axis = _check_shapes(scores, target, weight)
     if weight is None and reduction != "none" and _is_everyday(scores, target, k, ignore_index):
-        _validate.orders(k, scores.shape[1], lowest=1)
-        request = Request(k, tau, alpha, front.resolve(method, scores))
-        return autograd.reduced_loss(scores, target, request, reduction)
+        _validate.orders(k, scores.shape[1], LOSS.lowest_k)
+        method = _dispatch.resolve(method, OPERATIONS.default_method(scores))
+        return autograd.solve_reduced(
+            scores, target, Settings(LOSS.name, k, tau, (alpha,), method), reduction
+        )
 
-    dtype = front.result_dtype(scores)
+    # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
+    scores, dtype = OPERATIONS.working_scores(scores)
     kept = (
         torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target.long() != ignore_index
     )
     labels = torch.where(kept, target, torch.zeros_like(target))
-    # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
-    losses = front.evaluate(front.working_precision(scores), labels, k, tau, alpha, axis, method, False)[0]
+    losses: Tensor = topk_loss(scores, labels, k, tau, alpha=alpha, axis=axis, method=method)
     weights = kept
     if weight is not None:
         weights = weight.index_select(0, labels.long().flatten()).view(labels.shape).to(losses.dtype) * kept

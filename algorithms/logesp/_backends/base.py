@@ -1,0 +1,76 @@
+"""The record that describes an array library, and the operations that its file supplies."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logesp import _dispatch, _validate
+from logesp._method import Array, Result
+from logesp._quantities import Operand, Query
+
+_ANY_DEVICE = nullcontext()
+
+
+class Operations(ABC):
+    """What the public functions need of an array library.
+
+    The defaults suit a library with no autograd whose arrays are all computed on the host.
+    """
+
+    #: The module that has the library's ``asarray``, ``moveaxis`` and ``broadcast_to``.
+    xp: Any
+
+    @abstractmethod
+    def default_method(self, scores: Array) -> str:
+        """What "auto" means for these scores."""
+
+    @abstractmethod
+    def working_scores(self, scores: Any) -> tuple[Array, Any]:
+        """The scores in float32 or float64, and the dtype of the result."""
+
+    def on_device_of(self, scores: Array) -> AbstractContextManager[Any]:
+        return _ANY_DEVICE
+
+    def temperature(self, tau: Any) -> Any:
+        return _validate.temperature(tau)
+
+    def parameter(self, name: str, value: Any) -> Any:
+        return _validate.finite_number(name, value)
+
+    def orders(self, k: Any, n: int, lowest: int) -> Any:
+        """k as an int or an array. It stays on the host, where it decides shapes."""
+        return _validate.orders(k, n, lowest)
+
+    def operand(self, operand: Operand, value: Any, n: int) -> Array:
+        return self.xp.asarray(operand.check(value, n))
+
+    def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
+        return (np if isinstance(array, np.ndarray) else self.xp).broadcast_to(array, shape)
+
+    def to_host(self, array: Array) -> Array:
+        return np.asarray(array)
+
+    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+        """The result for a matrix that is not empty, with derivatives if the library has them."""
+        query = query.moved(self.to_host)
+        query.check_operands(rows.shape[1])
+        value, grad = _dispatch.solve_from_host(method, self.to_host(rows), query, want_grad)
+        return self.xp.asarray(value), None if grad is None else self.xp.asarray(grad)
+
+    def solve_empty(self, rows: Array, query: Query, want_grad: bool) -> Result:
+        """The result where there are no rows, or no classes."""
+        return self.xp.zeros(rows.shape[0], dtype=rows.dtype), self.xp.zeros_like(rows) if want_grad else None
+
+    def result(self, array: Array, dtype: Any) -> Array:
+        return self.xp.asarray(array, dtype=dtype)
+
+
+class Backend(NamedTuple):
+    """Its arrays are the instances of ``library.array_type``. ``load`` may import that library."""
+
+    library: str
+    array_type: str
+    load: Callable[[], Operations]

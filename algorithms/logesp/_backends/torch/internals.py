@@ -1,0 +1,75 @@
+"""Every use of torch's private interface.
+
+Where a release of torch lacks one of these, the answer is the one that is always safe: it leads to a slower
+path or to an error, and never to a wrong derivative.
+"""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+
+def under_transform() -> bool:
+    """Whether a ``torch.func`` transform may be active."""
+    try:
+        return bool(torch._C._are_functorch_transforms_active())
+    except AttributeError:
+        return True
+
+
+def under_dispatch_mode() -> bool:
+    try:
+        return bool(torch._C._len_torch_dispatch_stack())
+    except AttributeError:
+        return True
+
+
+def in_forward_mode() -> bool:
+    try:
+        return forward_ad._current_level >= 0
+    except AttributeError:
+        pass
+    try:
+        with forward_ad.dual_level():  # It refuses to be nested.
+            return False
+    except RuntimeError:
+        return True
+
+
+def in_nested_forward_mode() -> bool:
+    try:
+        functorch = torch._C._functorch
+        levels = functorch.get_interpreter_stack() or ()
+        return sum(level.key() == functorch.TransformType.Jvp for level in levels) > 1
+    except AttributeError:
+        return in_forward_mode()
+
+
+def may_overwrite_saved_tensors(incoming: Tensor) -> bool:
+    """Whether this backward pass is the graph's last, and its incoming gradient is not batched."""
+    try:
+        kept = torch._C._autograd._get_current_graph_task_keep_graph()
+        return not (kept or torch._C._functorch.is_legacy_batchedtensor(incoming))
+    except AttributeError:
+        return False
+
+
+def is_transformed(tensor: Tensor) -> bool:
+    """Whether the tensor may belong to a ``torch.func`` transform."""
+    try:
+        return bool(torch._C._functorch.is_functorch_wrapped_tensor(tensor))
+    except AttributeError:
+        return under_transform()
+
+
+def autograd_inside_operator() -> AbstractContextManager[Any]:
+    """Switch autograd back on inside an operator, where torch has switched it off."""
+    try:
+        return torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.AutogradFunctionality, False)
+    except AttributeError:
+        raise NotImplementedError(
+            f"with torch {torch.__version__}, second derivatives are available only outside torch.compile"
+        ) from None
