@@ -41,7 +41,7 @@ def _continuous(base: str, options: list[str]) -> tuple[int, str]:
     command = [sys.executable, "-m", "asv", "continuous", "--config", str(config), "--show-stderr"]
     command += [
         "--bench",
-        "timings.Core|accuracy",
+        "timings.Core|timings.Workloads|accuracy",
         "--factor",
         "1.3",
         "--interleave-rounds",

@@ -5,14 +5,13 @@ import itertools
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 
-from .asv_suite import points as workload
-from .asv_suite import timings
+from .asv_suite import points, timings
 
 
 @pytest.mark.benchmark(max_time=0.2)
-@pytest.mark.parametrize(workload.PARAM_NAMES, list(itertools.product(*timings.Core.params)))
+@pytest.mark.parametrize(points.PARAM_NAMES, list(itertools.product(*timings.Core.params)))
 def test_core(
     benchmark: BenchmarkFixture, operation: str, method: str, shape: str, k: int, tau: float, dtype: str
 ) -> None:
     benchmark.group = f"{operation}, k = {k}"
-    benchmark(workload.warmed(operation, method, shape, k, tau, dtype))
+    benchmark(points.warmed(operation, method, shape, k, tau, dtype))

@@ -13,9 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from logesp_verify.support import machine
+from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
-from logesp_verify.support.strict_json import FORMAT
 
 
 class Published(NamedTuple):
@@ -71,17 +70,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     out = parser.parse_args().out
-    table = {
-        "format": FORMAT,
-        "kind": "table",
-        "title": "Published implementations",
-        "command": "python examples/audit_published.py reports/others.json",
-        "machine": machine.describe(),
-        "note": NOTE,
-        "columns": ["Package", "Built for", "Where it holds", "Command"],
-        "rows": [audit(each) for each in PUBLISHED],
-    }
-    write_atomically(out, json.dumps(table, indent=1, ensure_ascii=False) + "\n")
+    table = documents.TableDocument(
+        command="python examples/audit_published.py reports/others.json",
+        machine=machine.describe(),
+        title="Published implementations",
+        note=NOTE,
+        columns=["Package", "Built for", "Where it holds", "Command"],
+        rows=[audit(each) for each in PUBLISHED],
+    )
+    write_atomically(out, documents.file_text(table))
 
 
 if __name__ == "__main__":

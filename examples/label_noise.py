@@ -19,7 +19,7 @@ import torch
 from label_noise_training import Trainer, accuracy, convnet, mlp, search
 
 from logesp.nn import SmoothTopkLoss
-from logesp_verify.support import machine
+from logesp_verify import machine
 
 LOSSES = {
     "cross-entropy": torch.nn.CrossEntropyLoss(),

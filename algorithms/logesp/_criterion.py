@@ -36,9 +36,8 @@ def criterion(
     if weight is None and reduction != "none" and _is_everyday(scores, target, k, ignore_index):
         _validate.orders(k, scores.shape[1], LOSS.lowest_k)
         method = _dispatch.resolve(method, OPERATIONS.default_method(scores))
-        return autograd.solve_reduced(
-            scores, target, Settings(LOSS.name, k, tau, (alpha,), method), reduction
-        )
+        settings = Settings(LOSS.name, k, tau, (alpha,), method)
+        return autograd.solve_eagerly(scores, (target, None, settings), reduction)
 
     # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
     scores, dtype = OPERATIONS.working_scores(scores)

@@ -18,7 +18,7 @@ class _SVM(torch.nn.Module):
         super().__init__()
         self.n_classes = int(_validate.integers("n_classes", n_classes, 1, 2**63 - 1, "to fit an int64"))
         self.k = _validate.orders(k, self.n_classes, lowest=1)
-        self.tau = OPERATIONS.temperature(tau)
+        self.tau: float = OPERATIONS.temperature(tau)
         self.alpha = 1.0 if alpha is None else OPERATIONS.parameter("alpha", alpha)
         # Unused here, but checkpoints hold it and must load strictly.
         self.register_buffer("labels", torch.arange(self.n_classes))

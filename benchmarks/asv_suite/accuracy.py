@@ -4,9 +4,10 @@ import itertools
 
 from logesp_verify.cases.families import generate
 from logesp_verify.judging.judge import judge
-from logesp_verify.judging.problem import Quantity, pose
+from logesp_verify.judging.problem import pose
+from logesp_verify.judging.quantities import QUANTITIES
 
-from . import implementations as roster
+from . import candidates
 from .points import skip, takes
 
 FAMILIES = ("normal", "tau_gaps")
@@ -20,12 +21,12 @@ class Error:
     version = "1"
     unit = "units of rounding"
     param_names = ("operation", "method", "tau", "dtype")
-    params = (["F", "loss"], [*roster.implementations()], [1.0, 0.01, 1e-12], ["float32", "float64"])
+    params = ([*QUANTITIES], [*candidates.implementations()], [1.0, 0.01, 1e-12], ["float32", "float64"])
 
-    def track_worst(self, quantity: Quantity, name: str, tau: float, dtype: str) -> float:
-        candidate = roster.find(name).candidate
+    def track_worst(self, operation: str, name: str, tau: float, dtype: str) -> float:
+        candidate, quantity = candidates.find(name), QUANTITIES[operation]
         shapes = [(n, k) for n, k in SHAPES if takes(candidate, 1, n, k)]
-        if not shapes or (candidate.logsumexp_k if quantity == "F" else candidate.topk_loss) is None:
+        if not shapes or not candidate.offers(quantity):
             skip()
         worst = FLOOR
         for family, (n, k) in itertools.product(FAMILIES, shapes):

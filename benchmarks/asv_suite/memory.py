@@ -3,7 +3,7 @@
 import resource
 import sys
 
-from . import implementations as roster
+from . import candidates
 from .points import PARAM_NAMES, prepare, warmed
 
 #: Less than this is the allocator's noise.
@@ -20,7 +20,7 @@ class Memory:
     param_names = PARAM_NAMES
     params = (
         ["gradient"],
-        [*roster.implementations(), "torch.softmax"],
+        [*candidates.implementations(), "torch.softmax"],
         ["64x10000"],
         [5, 30],
         [1.0],

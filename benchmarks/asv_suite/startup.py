@@ -2,7 +2,7 @@
 
 import logesp
 
-from . import implementations as roster
+from . import candidates
 from .points import skip
 
 
@@ -23,7 +23,7 @@ class FirstCall(_Startup):
     params = ([method.name for method in logesp.methods()],)
 
     def timeraw_first_call(self, name: str) -> tuple[str, str]:
-        if roster.find(name).candidate.unavailable:
+        if candidates.find(name).unavailable:
             skip()
         setup = "import logesp, numpy; scores = numpy.arange(10, dtype='float32')"
         return f"logesp.softmax_k(scores, 5, method={name!r})", setup

@@ -4,7 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from . import implementations as roster
+from logesp_verify.cases.workloads import WORKLOADS
+
+from . import candidates, workloads
 from .points import OPERATIONS, PARAM_NAMES, warmed
 
 #: Long rows come in smaller batches, so that no call takes many seconds.
@@ -12,8 +14,8 @@ SHAPES = ["32x10", "32x100", "32x1000", "32x10000", "4x100000", "1x1000000"]
 
 
 def _grid(**axes: Sequence[object]) -> list[Sequence[object]]:
-    methods = [*roster.implementations(), *roster.YARDSTICKS]
-    centre: list[Sequence[object]] = [OPERATIONS, methods, ["32x1000"], [5], [1.0], ["float32"]]
+    methods = [*candidates.implementations(), *candidates.YARDSTICKS]
+    centre: list[Sequence[object]] = [[*OPERATIONS], methods, ["32x1000"], [5], [1.0], ["float32"]]
     return [axes.get(name, values) for name, values in zip(PARAM_NAMES, centre, strict=True)]
 
 
@@ -57,7 +59,7 @@ class Map(_Timing):
     """The one product of two axes, for the report's map of the fastest method."""
 
     params = _grid(
-        operation=["gradient"], method=[*roster.implementations()], shape=SHAPES, k=[1, 5, 50, "n/2"]
+        operation=["gradient"], method=[*candidates.implementations()], shape=SHAPES, k=[1, 5, 50, "n/2"]
     )
     rounds = 1
 
@@ -72,3 +74,14 @@ class Core(_Timing):
     repeat = (3, 1000, 0.15)
     rounds = 8
     timer = time.process_time
+
+
+class Workloads(_Timing):
+    """Every row of the table of workloads that runs on a CPU. ``make bench-compare`` times these too."""
+
+    param_names = ["workload"]  # noqa: RUF012
+    params = ([workload.name for workload in WORKLOADS if workload.library != "cupy"],)
+    repeat, rounds, timer = Core.repeat, Core.rounds, Core.timer
+
+    def setup(self, *point: Any) -> None:
+        self.call = workloads.warmed(*point)

@@ -1,7 +1,6 @@
 """Measure every speed target and print the table."""
 
 import argparse
-import json
 import os
 import sys
 from pathlib import Path
@@ -12,9 +11,8 @@ from rich.table import Table
 
 from benchmarks.speed import targets
 from benchmarks.speed.peers import peers
-from logesp_verify.support import machine
+from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
-from logesp_verify.support.strict_json import FORMAT
 
 GROUPS = (
     targets.small_k,
@@ -50,17 +48,15 @@ def main() -> None:
         table.add_row(*row)
     Console(markup=False, width=None if sys.stdout.isatty() else 130).print(table)
     if arguments.out:
-        document = {
-            "format": FORMAT,
-            "kind": "table",
-            "title": "Speed against a softmax",
-            "command": "make speed",
-            "machine": machine.describe(),
-            "note": NOTE,
-            "columns": COLUMNS,
-            "rows": rows,
-        }
-        write_atomically(arguments.out, json.dumps(document, indent=1, ensure_ascii=False) + "\n")
+        document = documents.TableDocument(
+            command="make speed",
+            machine=machine.describe(),
+            title="Speed against a softmax",
+            note=NOTE,
+            columns=list(COLUMNS),
+            rows=[list(row) for row in rows],
+        )
+        write_atomically(arguments.out, documents.file_text(document))
 
 
 if __name__ == "__main__":

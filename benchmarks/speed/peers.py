@@ -7,8 +7,7 @@ from importlib import import_module, metadata
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.speed.targets import Row, normal, ours
-from benchmarks.speed.timing import ratio
+from benchmarks.speed.targets import Row, normal, ours, ratio
 
 
 def peers() -> Iterator[Row]:

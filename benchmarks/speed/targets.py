@@ -7,9 +7,8 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,12 +17,16 @@ import torch
 from numpy.typing import NDArray
 
 import logesp
-from benchmarks.speed.timing import Call, ratio, seconds
+from benchmarks.asv_suite import ROOT, workloads
+from benchmarks.asv_suite.workloads import Call
 from logesp.compat import SmoothTop1SVM
-from logesp.nn import SmoothTopkLoss
+from logesp_verify.cases.workloads import WORKLOADS, Workload
+from logesp_verify.judging.quantities import LOSS
+from logesp_verify.support.timing import time_interleaved, timer_of
 
 Scores = NDArray[Any]
-_DATA = Path(__file__).parents[2] / "tests" / "data"
+#: Short samples, so that both calls meet the same spells of load.
+_SAMPLE_SECONDS = 2e-3
 
 
 class Row(NamedTuple):
@@ -31,6 +34,12 @@ class Row(NamedTuple):
     measured: str
     target: str = ""
     met: str = ""
+
+
+def ratio(ours: Call, theirs: Call, rounds: int = 61) -> float:
+    """The median of our time over theirs, from samples taken in turn."""
+    samples = time_interleaved([timer_of(ours), timer_of(theirs)], rounds, sample_seconds=_SAMPLE_SECONDS)
+    return float(np.median(np.divide(*samples)))
 
 
 def at_most(work: str, found: float, limit: float, unit: str) -> Row:
@@ -53,44 +62,37 @@ def normal(rows: int, n: int, dtype: str = "float32") -> Scores:
     return np.random.default_rng(0).standard_normal((rows, n)).astype(dtype)
 
 
-def real_logits() -> tuple[Scores, Scores]:
-    """An image classifier's, tiled to 256 × 1,000, and a language model's, tiled to 32 × 50,257."""
-    images, text = np.load(_DATA / "imagenet_logits.npy"), np.load(_DATA / "lm_logits.npy")
-    return np.resize(images, (256, 1000)), np.resize(text, (32, 50_257))
-
-
 def _size(scores: Scores) -> str:
     return "{:,}×{:,}".format(*scores.shape)
 
 
+def _against_yardstick(yardstick: str) -> Iterator[Row]:
+    for each in WORKLOADS:
+        if each.target is not None and each.yardstick == yardstick:
+            found = ratio(workloads.call_of(each), workloads.yardstick_of(each))
+            yield at_most(_describe(each), found, each.target, f"× {yardstick}")
+
+
+def _describe(workload: Workload) -> str:
+    size = f"{'real logits' if workload.logits else 'normal scores'} {workload.rows:,}×{workload.n:,}"
+    method = "" if workload.method == "auto" else f', method="{workload.method}"'
+    if workload.library == "torch":
+        return f"SmoothTopkLoss({workload.k}{method}), {size}"
+    return f"k={workload.k}, τ={workload.tau:g}{method}, {size}"
+
+
 def small_k() -> Iterator[Row]:
-    for scores, limit in zip(real_logits(), (1.5, 1.2), strict=True):
-        for tau in (1, 0.05, 1e-6):
-            work = f"k=5, τ={tau:g}, real logits {_size(scores)}"
-            yield at_most(work, against_softmax(scores, 5, tau), limit, "× softmax")
-
-
-def _against_cross_entropy(criterion: torch.nn.Module, scores: Scores) -> float:
-    logits = torch.from_numpy(scores).requires_grad_()
-    labels = torch.randint(scores.shape[1], scores.shape[:1], generator=torch.manual_seed(0))
-
-    def step(loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor]) -> None:
-        logits.grad = None
-        loss(logits, labels).backward()
-
-    return ratio(partial(step, criterion), partial(step, torch.nn.functional.cross_entropy))
+    return _against_yardstick("softmax")
 
 
 def losses() -> Iterator[Row]:
-    images, text = real_logits()
-    for name, criterion, scores, limit in (
-        ("SmoothTopkLoss(5)", SmoothTopkLoss(5), images, 1),
-        ("SmoothTopkLoss(5)", SmoothTopkLoss(5), text, 1),
-        ('SmoothTopkLoss(5, method="torch")', SmoothTopkLoss(5, method="torch"), images, 25),
-        ("SmoothTop1SVM", SmoothTop1SVM(2), normal(16, 2), 3),
-    ):
-        found = _against_cross_entropy(criterion, scores)
-        yield at_most(f"{name}, {_size(scores)}", found, limit, "× cross_entropy")
+    yield from _against_yardstick("cross_entropy")
+    arguments = LOSS.typical(normal(16, 2), 1, 1.0)
+    ours, theirs = (
+        workloads.training_step(criterion, arguments)
+        for criterion in (SmoothTop1SVM(2), torch.nn.functional.cross_entropy)
+    )
+    yield at_most("SmoothTop1SVM, 16×2", ratio(ours, theirs), 3, "× cross_entropy")
 
 
 def any_k() -> Iterator[Row]:
@@ -130,9 +132,10 @@ def threads() -> Iterator[Row]:
         torch.set_num_threads(count)
         torch.softmax(torch.from_numpy(scores), -1)
 
-    scores = np.resize(real_logits()[0], (32_768, 1000))
-    # The second of each pair runs last, which leaves one thread set.
+    scores = np.resize(np.load(ROOT / "tests" / "data" / "imagenet_logits.npy"), (32_768, 1000))
     gain, yardstick = (1 / ratio(partial(on, 2), partial(on, 1), 21) for on in (ours_on, softmax_on))
+    ours_on(1)
+    softmax_on(1)
     measured = f"{gain:.2f} × as fast (softmax: {yardstick:.2f} ×)"
     yield Row(f"Two threads, {_size(scores)}, k=5", measured, "≥ 1.7", "yes" if gain >= 1.7 else "NO")
 
@@ -171,7 +174,7 @@ def first_calls() -> Iterator[Row]:
         ):
             script = f"import logesp, numpy; logesp.softmax_k(numpy.arange(99, dtype='f4'), {k})"
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            took = seconds(
+            took = timer_of(
                 partial(subprocess.run, [sys.executable, "-c", script], env=environment, check=True)
-            )
+            )(1)
             yield Row(f"{work}, with start-up", f"{took:.1f} s", target)

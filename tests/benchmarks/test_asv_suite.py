@@ -7,6 +7,7 @@ import re
 import tomllib
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -14,7 +15,8 @@ import pytest
 
 import logesp
 from logesp._method import Device
-from logesp_verify.candidates import lookup as roster
+from logesp_verify import candidates
+from logesp_verify.cases.workloads import WORKLOADS
 from logesp_verify.report.condense import BENCHMARKS
 
 ROOT = Path(__file__).parents[2]
@@ -27,11 +29,10 @@ def suite(monkeypatch):
         yield lambda module: importlib.import_module(f"asv_suite.{module}")
 
 
-def substitute(suite, monkeypatch, device=None, **changes):
+def substitute(suite, monkeypatch, **changes):
     """Make "new" the only implementation: fft, with these changes."""
-    candidate = replace(roster.candidates(["fft"])[0], **changes)
-    made = suite("implementations").Implementation(candidate, device or Device())
-    monkeypatch.setattr(suite("implementations"), "implementations", lambda: {"new": lambda: made})
+    candidate = replace(candidates.ours()["fft"], **changes)
+    monkeypatch.setattr(suite("candidates"), "implementations", lambda: {"new": lambda: candidate})
 
 
 def test_every_method_is_timed(suite):
@@ -49,8 +50,8 @@ def test_the_report_reads_benchmarks_that_exist(suite):
     [
         ("naive", "2x10", 5, False),
         ("naive", "2x100", 5, True),
-        ("sequential", "2x10000", 1000, False),
-        ("sequential", "3x10000", 1000, True),
+        ("sequential", "13x10000", 1000, False),
+        ("sequential", "14x10000", 1000, True),
         ("fft", "3x10000", "n/2", False),
         ("fft", "2x10", 50, True),
     ],
@@ -68,7 +69,9 @@ def test_an_unavailable_method_is_skipped(suite, monkeypatch):
 def test_a_call_finds_its_data_on_the_device_and_waits(suite, monkeypatch):
     events = []
     device = Device(put=lambda array: f"device {array.shape}", wait=lambda: events.append("wait"))
-    substitute(suite, monkeypatch, device, topk_loss=lambda *arguments: events.append(arguments))
+    substitute(
+        suite, monkeypatch, device=device, functions={"loss": lambda *arguments: events.append(arguments)}
+    )
     suite("points").prepare("loss", "new", "2x10", 5, 0.5, "float32")()
     assert events == [("device (2, 10)", "device (2,)", 5, 0.5, 1.0, True), "wait"]
 
@@ -80,14 +83,15 @@ def test_lost_accuracy_raises_the_tracked_error(suite, monkeypatch):
 
     track = suite("accuracy").Error().track_worst
     assert 1 <= track("F", "fft", 1.0, "float64") < 100
-    substitute(suite, monkeypatch, logsumexp_k=single)
+    substitute(suite, monkeypatch, functions={"F": single})
     assert track("F", "new", 1.0, "float64") > 1e6
 
 
 def test_the_isolated_environment_has_the_dependencies():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     listed = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
-    assert {re.split("[<>=]", each)[0] for each in needed} - set(listed) <= {"rich"}  # it only draws tables
+    unused = {"rich", "beautifulsoup4"}  # They draw tables and decode score files.
+    assert {re.split("[<>=]", each)[0] for each in needed} - set(listed) <= unused
 
 
 def test_an_outside_function_is_named_by_the_environment(suite, monkeypatch):
@@ -100,3 +104,19 @@ def test_an_outside_function_is_named_by_the_environment(suite, monkeypatch):
     prepare, skip = suite("points").prepare, suite("points").skip
     assert prepare("gradient", right, "2x10", 3, 1.0, "float32") is not skip
     assert prepare("loss", right, "2x10", 3, 1.0, "float32") is skip
+
+
+def test_every_workload_on_a_cpu_is_timed(suite):
+    names = suite("timings").Workloads.params[0]
+    assert len(set(names)) == sum(workload.library != "cupy" for workload in WORKLOADS)
+    value, grad = suite("workloads").warmed(names[0])()
+    assert (value.shape, grad.sum(axis=1).round(3).tolist()) == ((256,), [5] * 256)
+
+
+def test_a_method_record_of_the_first_release_can_be_measured(suite):
+    fft = next(method for method in logesp.methods() if method.name == "fft")
+    fields = {name: value for name, value in vars(fft).items() if name != "work"}
+    old = SimpleNamespace(**fields | {"bound": lambda n: fft.bound(n), "why_unavailable": None})
+    candidate = suite("candidates")._method(old)
+    assert candidate.bound(80, 5) == fft.bound(80)
+    assert suite("points").takes(candidate, 1, 10**6, 500_000)

@@ -1,15 +1,21 @@
 """The speed table's own logic. No test reads a real clock."""
 
 import importlib
+import os
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
+
+from logesp_verify.support.timing import timer_of
 
 
 @pytest.fixture
 def speed(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
-    return lambda module: importlib.import_module(f"benchmarks.speed.{module}")
+    with mock.patch.dict(os.environ):  # importing the asv suite pins the threads
+        yield lambda module: importlib.import_module(f"benchmarks.speed.{module}")
 
 
 def test_a_ratio_is_per_call_and_ignores_a_stall(speed, monkeypatch):
@@ -22,11 +28,11 @@ def test_a_ratio_is_per_call_and_ignores_a_stall(speed, monkeypatch):
     def theirs():
         now[0] += 1e-4
 
-    monkeypatch.setattr(speed("timing").time, "perf_counter", lambda: now[0])
-    assert speed("timing").ratio(ours, theirs) == pytest.approx(3)
+    monkeypatch.setattr(speed("targets"), "timer_of", partial(timer_of, clock=lambda: now[0]))
+    assert speed("targets").ratio(ours, theirs) == pytest.approx(3)
 
 
 def test_a_missed_target_is_marked(speed, monkeypatch):
     targets = speed("targets")
-    monkeypatch.setattr(targets, "ratio", lambda ours, theirs, rounds: 1.3)
+    monkeypatch.setattr(targets, "ratio", lambda ours, theirs: 1.3)
     assert [row.met for row in targets.small_k()] == ["yes"] * 3 + ["NO"] * 3

@@ -29,7 +29,7 @@ def assert_within_bound():
         if label is not None:
             loss = logesp.topk_loss(row, label, k, tau, alpha=alpha, method=method.name, return_grad=True)
             errors |= units.loss_errors(reference.exact_loss(row, label, k, tau, alpha), *loss, row.dtype)
-        bound = method.bound(len(row))._asdict()
+        bound = method.bound(len(row), k)._asdict()
         assert {name: error for name, error in errors.items() if not error <= bound[name]} == {}
 
     return check

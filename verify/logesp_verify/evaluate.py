@@ -3,12 +3,22 @@
 from collections.abc import Iterable, Iterator
 
 import logesp
+from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.sample import working_dtype
-from logesp_verify.judging.candidate import Array
 from logesp_verify.scorefile import ScoreFile
-from logesp_verify.support import strict_json
+from logesp_verify.support import documents
 
 CHUNK_SCORES = 1 << 18
+
+
+class _Head(documents.Document, tag="eval"):
+    """The eval document before its ``value`` and ``grad``."""
+
+    description: str
+    shape: tuple[int, ...]
+    dtype: str
+    k: int
+    tau: float
 
 
 def as_text(file: ScoreFile, k: int, tau: float, want_grad: bool) -> Iterator[str]:
@@ -24,16 +34,8 @@ def as_text(file: ScoreFile, k: int, tau: float, want_grad: bool) -> Iterator[st
 
 def as_json(file: ScoreFile, k: int, tau: float, want_grad: bool) -> Iterator[str]:
     """One JSON object. Values and gradients take a pass each, so that neither has to be kept."""
-    head = {
-        "format": strict_json.FORMAT,
-        "kind": "eval",
-        "description": file.description,
-        "shape": file.shape,
-        "dtype": working_dtype(file.scores.dtype),
-        "k": k,
-        "tau": tau,
-    }
-    yield strict_json.dumps(head).removesuffix("}")
+    head = _Head(file.description, file.shape, working_dtype(file.scores.dtype), k, tau)
+    yield documents.dumps(head).removesuffix("}")
     yield from _member("value", (logesp.logsumexp_k(chunk, k, tau) for chunk in _chunks(file.scores)))
     if want_grad:
         yield from _member("grad", (logesp.softmax_k(chunk, k, tau) for chunk in _chunks(file.scores)))
@@ -49,5 +51,5 @@ def _chunks(scores: Array) -> Iterator[Array]:
 def _member(key: str, chunks: Iterable[Array]) -> Iterator[str]:
     yield f', "{key}": ['
     for i, chunk in enumerate(chunks):
-        yield (", " if i else "") + strict_json.dumps(chunk.tolist())[1:-1]
+        yield (", " if i else "") + documents.dumps(chunk.tolist())[1:-1]
     yield "]"

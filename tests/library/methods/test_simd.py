@@ -171,7 +171,7 @@ def test_editing_a_callee_invalidates_the_cache(tmp_path):
     environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert float(run_python(script, **environment)) == pytest.approx(np.log(2))
     callee = tmp_path / "logesp/_methods/simd/small_k.py"
-    edited = callee.read_text().replace("tau * math.log(at_k)", "3 * tau * math.log(at_k)")
+    edited = callee.read_text().replace("tau * math.log(", "3 * tau * math.log(")
     assert edited != callee.read_text()
     callee.write_text(edited)
     assert float(run_python(script, **environment)) == pytest.approx(3 * np.log(2))

@@ -5,6 +5,7 @@ from logesp_verify.cases import plan
 from logesp_verify.cases.families import FAMILIES, generate
 from logesp_verify.cases.loss_inputs import with_labels
 from logesp_verify.judging.problem import pose
+from logesp_verify.judging.quantities import LOSS
 
 
 @pytest.mark.parametrize("dtype", plan.DTYPES)
@@ -39,16 +40,16 @@ def test_variance_rows_lie_either_side_of_30_and_80():
 def test_labels_cover_the_ranks_the_hinge_and_tiny_losses():
     k, tau = 3, 0.01
     scores = generate("normal", 20, k, tau, "float64")
-    batch, labels, _ = with_labels(scores, k, tau)
+    batch, labels = with_labels(scores, k, tau)[0].arrays
     ranks = {int((row > row[label]).sum()) for row, label in zip(batch, labels, strict=True)}
     assert ranks >= {0, k - 1, 19}
-    losses = [exact.value for exact in pose("loss", scores, k, tau).exact]
+    losses = [exact.value for exact in pose(LOSS, scores, k, tau).exact]
     assert any(0.1 * tau < loss < tau for loss in losses)
     assert any(1e-20 < loss < 1e-12 for loss in losses)
 
 
 def test_the_default_plan_meets_every_family_at_every_temperature_and_dtype():
-    cases = [task.case for task in plan.tasks(plan.Selection()) if task.quantity == "F"]
+    cases = [each.case for each in plan.planned_cases(plan.Selection())]
     met = {(case.family, case.tau, case.dtype) for case in cases}
     assert len(met) == len(FAMILIES) * len(plan.TAUS) * len(plan.DTYPES)
     assert {case.k for case in cases} >= {0, 1, 10, 11}
@@ -56,12 +57,12 @@ def test_the_default_plan_meets_every_family_at_every_temperature_and_dtype():
 
 
 def test_the_full_plan_reaches_the_extreme():
-    assert (10**6, 500_000) in {(t.case.n, t.case.k) for t in plan.tasks(plan.Selection(full=True))}
+    assert (10**6, 500_000) in {(t.case.n, t.case.k) for t in plan.planned_cases(plan.Selection(full=True))}
 
 
 @pytest.mark.parametrize(("ns", "ks"), [([37], []), ([], [37]), ([37, 4], [3, 19])])
 def test_any_sizes_may_be_chosen(ns, ks):
-    cases = [task.case for task in plan.tasks(plan.Selection(ns=ns, ks=ks, taus=[0.37]))]
+    cases = [each.case for each in plan.planned_cases(plan.Selection(ns=ns, ks=ks, taus=[0.37]))]
     assert not ns or {case.n for case in cases} == set(ns)
     assert not ks or {case.k for case in cases} == set(ks)
     assert all(case.k <= case.n and case.tau == 0.37 for case in cases)

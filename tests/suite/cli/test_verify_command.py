@@ -8,13 +8,11 @@ import numpy as np
 import pytest
 
 import logesp
-from logesp_verify import run as sweep
-from logesp_verify.candidates import lookup as roster
+from logesp_verify import candidates
 from logesp_verify.candidates.baselines import BASELINES
 from logesp_verify.cli import main
-from logesp_verify.sweep.render import render
 
-SCALABLE = next(m.name for m in logesp.methods() if m.available and not m.refusal(*sweep.EXTREME))
+SCALABLE = "fft"
 BASELINE = BASELINES[0].name
 ONE_CASE = "--family normal --n 9 --k 3 --tau 1 --dtype float64"
 
@@ -33,11 +31,11 @@ def verify(capsys):
 @pytest.fixture
 def offer(monkeypatch):
     """Make variants of a sound method the only candidates."""
-    (sound,) = roster.candidates([SCALABLE])
+    sound = candidates.ours()[SCALABLE]
 
     def install(**variants):
-        offered = [replace(sound, name=name, **changes) for name, changes in variants.items()]
-        monkeypatch.setattr(roster, "candidates", lambda names, outside: offered)
+        offered = {name: replace(sound, name=name, **changes) for name, changes in variants.items()}
+        monkeypatch.setattr(candidates, "ours", lambda baselines: offered)
 
     return install
 
@@ -57,14 +55,14 @@ def test_methods_pass_and_failing_baselines_do_not_count(verify, tmp_path):
     assert document["command"].startswith("logesp verify --family tau_gaps")
 
 
-def test_a_named_baseline_counts_and_holds_only_so_far(verify):
+def test_a_named_baseline_counts_and_holds_only_so_far(verify, screen):
     status, document = verify(
         f"--method {BASELINE} --family normal --n 20 --k 3 --tau 1e-5 3 30 --dtype float64"
     )
     (result,) = document["results"]
     assert (status, result["holds_down_to"]) == (1, 3)
     assert result["by_tau"][-1]["errors"]["value"] == "Infinity"
-    assert re.search(rf"{BASELINE} +[\d.]+ +[\d.]+ +!inf +3\n", render(document))
+    assert re.search(rf"{BASELINE} +[\d.]+ +[\d.]+ +!inf +3\n", screen(document))
 
 
 @pytest.mark.parametrize(
@@ -84,49 +82,48 @@ def test_the_printed_command_repeats_the_failure(source, capsys):
         assert failures(shlex.split(command)) == [(description, command)]
 
 
-def test_verdicts_are_told_apart(verify, offer, monkeypatch):
-    monkeypatch.setattr(sweep, "BUDGET", sweep.BUDGET._replace(slow_work=1))
+def test_verdicts_are_told_apart(verify, offer, screen):
     offer(
         sound={},
         absent={"unavailable": "no such device"},
         choosy={"refusal": lambda n, k: "not today"},
-        slow={"refusal": lambda n, k: "too long" if n > 1000 else None},
+        slow={"work": lambda n, k: 1e12},
     )
     status, document = verify(f"{ONE_CASE} --only F")
     assert status == 0
     assert document["counts"] == {"passed": 1, "failed": 0, "refused": 1, "left_out": 1, "declined": 0}
     for note in ("unavailable: absent: no such device", "refused: choosy 1", "not today", "left out: slow 1"):
-        assert note in render(document)
+        assert note in screen(document)
     assert verify(f"{ONE_CASE} --only F --method slow")[1]["counts"]["left_out"] == 0
 
 
 @pytest.mark.parametrize(
     "changes", [{"unavailable": "no such device"}, {"refusal": lambda n, k: "not today"}]
 )
-def test_checking_nothing_is_no_pass(verify, offer, changes):
+def test_checking_nothing_is_no_pass(verify, offer, changes, screen):
     offer(idle=changes)
     status, document = verify(ONE_CASE)
     assert status == 1
-    assert "NOTHING CHECKED" in render(document)
+    assert "NOTHING CHECKED" in screen(document)
 
 
-def test_the_reference_declines_what_it_cannot_afford(verify):
+def test_the_reference_declines_what_it_cannot_afford(verify, screen):
     status, document = verify(f"--method {SCALABLE} --family normal --n 4e4 --k 2e4 --tau 1 --dtype float64")
     assert (status, document["counts"]["declined"]) == (1, 2)
-    assert "declined by the reference" in render(document)
+    assert "declined by the reference" in screen(document)
 
 
-def test_rows_of_a_big_file_are_sampled_and_that_is_said(verify):
+def test_rows_of_a_big_file_are_sampled_and_that_is_said(verify, screen):
     np.save("big.npy", np.random.default_rng(0).normal(size=(1000, 6)).astype(">f2"))
     status, document = verify(f"--scores big.npy --tau 0.1 --method {SCALABLE}")
     assert status == 0
     assert document["scores"]["rows"][-1] == 999
     assert {result["dtype"] for result in document["results"]} == {"float32"}
-    assert "Sampled 32 of 1,000 rows" in render(document)
+    assert "Sampled 32 of 1,000 rows" in screen(document)
 
 
-def test_many_temperatures_fit_one_plain_screen(verify):
-    text = render(verify("--full --family normal --n 6 --k 2 --only F")[1])
+def test_many_temperatures_fit_one_plain_screen(verify, screen):
+    text = screen(verify("--full --family normal --n 6 --k 2 --only F")[1])
     assert max(map(len, text.splitlines())) <= 100
     assert "τ down to" in text
     assert "\x1b" not in text
@@ -143,7 +140,7 @@ def test_an_interrupted_run_leaves_no_file(offer, capsys, tmp_path):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    offer(stopped={"logsumexp_k": interrupt})
+    offer(stopped={"functions": {"F": interrupt}})
     assert main(shlex.split(f"verify {ONE_CASE} --out saved.json")) == 130
     assert capsys.readouterr() == ("", "logesp: interrupted\n")
     assert not (tmp_path / "saved.json").exists()

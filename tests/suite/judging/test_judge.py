@@ -8,28 +8,33 @@ import pytest
 
 import logesp
 from logesp_verify.candidates.baselines import BASELINES
+from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
 from logesp_verify.cases.families import generate
 from logesp_verify.judging import laws
-from logesp_verify.judging.candidate import DEFAULT_BOUND, Candidate, from_method
+from logesp_verify.judging.candidate import DEFAULT_BOUND, Candidate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
+from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.sweep.run import checks_of
 
-METHOD = next(m for m in logesp.methods() if m.available and not m.refusal(10**6, 500_000))
-SOUND = replace(from_method(METHOD), bound=lambda n: DEFAULT_BOUND)
-F, LOSS = SOUND.logsumexp_k, SOUND.topk_loss
+METHOD = next(method for method in logesp.methods() if method.name == "fft")
+SOUND = replace(from_method(METHOD), bound=lambda n, k: DEFAULT_BOUND)
+F, LOSS = SOUND.functions["F"], SOUND.functions["loss"]
+
+CHECKS = checks_of(plan.Selection(), list(QUANTITIES.values()))
 
 pytestmark = pytest.mark.usefixtures("private_folder")
 
 
 @cache
 def problems(quantity):
-    cases = [t.case for t in plan.tasks(plan.Selection()) if t.quantity == quantity and t.case.n <= 15]
-    return [pose(quantity, case.scores(), case.k, case.tau) for case in cases]
+    cases = [c.case for c in CHECKS if c.quantity.name == quantity and c.case.n <= 15]
+    return [pose(QUANTITIES[quantity], case.scores(), case.k, case.tau) for case in cases]
 
 
 def first_failure(quantity, function):
-    candidate = Candidate("mutant", "method", function, function)
+    candidate = Candidate("mutant", "method", {quantity: function})
     with np.errstate(all="ignore"):
         outcomes = (judge(candidate, problem, laws=False) for problem in problems(quantity))
         return next((outcome.reason for outcome in outcomes if outcome.verdict == "failed"), None)
@@ -106,9 +111,9 @@ def test_a_fault_in_the_loss_is_caught(mutant):
 
 
 def broken(function):
-    subject = laws.Subject(function, DEFAULT_BOUND, accepts=lambda k: True)
-    sentences = laws.broken_laws(subject, generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
-    return {sentence.split()[2] for sentence in sentences}
+    subject = laws.Subject(function, lambda k: DEFAULT_BOUND, accepts=lambda k: True)
+    found = laws.broken_laws(subject, generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
+    return {law.reason.split()[2] for law in found}
 
 
 def biased(bias):
@@ -135,8 +140,8 @@ def test_each_law_can_be_broken(law, function):
 
 
 def test_a_broken_law_fails_a_case_that_the_reference_passes():
-    problem = pose("F", generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
-    mutant = replace(SOUND, logsumexp_k=lambda s, k, tau, g: F(s, k, min(tau, 1.0), g))
+    problem = pose(QUANTITIES["F"], generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
+    mutant = replace(SOUND, functions={"F": lambda s, k, tau, g: F(s, k, min(tau, 1.0), g)})
     assert judge(SOUND, problem).verdict == judge(mutant, problem, laws=False).verdict == "passed"
     assert "scale law" in judge(mutant, problem).reason
 
@@ -145,7 +150,27 @@ def test_a_broken_law_fails_a_case_that_the_reference_passes():
 @pytest.mark.parametrize("baseline", BASELINES, ids=lambda baseline: baseline.name)
 def test_a_baseline_is_right_when_warm_and_wrong_when_cold(baseline, dtype):
     def verdict(n, k, tau):
-        return judge(baseline, pose("F", generate("normal", n, k, tau, dtype), k, tau), laws=False).verdict
+        return judge(
+            baseline, pose(QUANTITIES["F"], generate("normal", n, k, tau, dtype), k, tau), laws=False
+        ).verdict
 
     assert {verdict(n, k, 30.0) for n, k in [(1, 1), (2, 2), (5, 0), (13, 1), (16, 3), (50, 3)]} == {"passed"}
     assert verdict(50, 3, 1e-4) == "failed"
+
+
+@pytest.mark.parametrize("wrong", [1, 2, 3])
+def test_a_broken_law_names_its_row(wrong):
+    scores = np.vstack([np.full(9, np.nan), generate("normal", 9, 3, 0.5, "float64")])
+
+    def wrong_when_scaled(s, k, tau, g):
+        value, grad = F(s, k, tau, g)
+        return value + (s[:, 0] == 4 * scores[wrong, 0]), grad
+
+    outcome = judge(replace(SOUND, functions={"F": wrong_when_scaled}), pose(QUANTITIES["F"], scores, 3, 0.5))
+    assert (outcome.symptom, outcome.row) == ("law", wrong)
+
+
+def test_the_bound_is_that_of_the_case_s_k():
+    candidate = replace(SOUND, bound=lambda n, k: DEFAULT_BOUND._replace(value=100 * k))
+    problem = pose(QUANTITIES["F"], generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
+    assert judge(candidate, problem).errors["value"].bound == 300

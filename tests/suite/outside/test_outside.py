@@ -1,20 +1,14 @@
 import json
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from logesp_verify import run as sweep
 from logesp_verify.cases import plan
-from logesp_verify.cases.case import Case
 from logesp_verify.cli import main
-from logesp_verify.judging.candidate import Candidate
 from logesp_verify.outside import LoadError, load, worker
-from logesp_verify.support import timing as race
-from logesp_verify.sweep.render import render
-from logesp_verify.sweep.skip_policy import Patience
+from logesp_verify.support import timing
 
 FILE = Path(__file__).parents[1] / "outside_functions.py"
 CASES = "--family normal --n 9 --k 3 --dtype float64"
@@ -39,9 +33,11 @@ def by_name(document):
     return {result["method"].rpartition(":")[2]: result for result in document["results"]}
 
 
-def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monkeypatch):
-    short = [task for task in plan.tasks(plan.Selection(dtypes=["float64"])) if task.case.n <= 9]
-    monkeypatch.setattr(plan, "tasks", lambda selection: [task._replace(laws=False) for task in short])
+def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monkeypatch, screen):
+    short = [each for each in plan.planned_cases(plan.Selection(dtypes=["float64"])) if each.case.n <= 9]
+    monkeypatch.setattr(
+        plan, "planned_cases", lambda selection: [each._replace(laws=False) for each in short]
+    )
     mutants = "floor_on_tau finite_mask float32_inside last_lost rows_mixed slightly_off"
     status, document = run("verify", f"honest values_only {mutants}")
     results = by_name(document)
@@ -52,7 +48,7 @@ def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monk
     assert results["floor_on_tau"]["scope"].startswith("holds for τ ≥ 1e-6;")
     assert "on masked scores" in results["finite_mask"]["scope"]
     assert results["rows_mixed"]["scope"].startswith("holds at no τ")
-    assert "In float64, to 2.3e-13: holds for τ ≥ 1e-6" in render(document)
+    assert "In float64, to 2.3e-13: holds for τ ≥ 1e-6" in screen(document)
 
 
 def test_a_float64_answer_to_float32_scores_is_accepted(run):
@@ -86,31 +82,8 @@ def test_a_function_that_always_hangs_is_abandoned(run, monkeypatch):
     assert "abandoned" in document["results"][0]["scope"]
 
 
-def test_losses_at_one_temperature_spare_only_that_temperature():
-    patience, case = Patience(), Case("normal", 9, 3, 1.0, "float64")
-    for n in (9, 10):
-        patience.note_case(replace(case, n=n), lost=False)
-        patience.note_case(replace(case, n=n, tau=0.0), lost=True)
-    assert "τ = 0.0" in patience.excuse(replace(case, n=11, tau=0.0), 1)
-    assert patience.excuse(replace(case, n=11), 1) is None
-
-
-@pytest.mark.parametrize(("seconds_per_step", "longest"), [(1e-6, 2000), (1e-10, 100_000)])
-def test_slow_work_is_left_out_and_fast_work_is_not(seconds_per_step, longest):
-    patience = Patience()
-    default = sweep.Sweep([Candidate("mine", "outside", None, patience=patience)], plan.Selection(), True)
-    tried = []
-    for case in (task.case for task in default.tasks if task.case.k):
-        if not patience.excuse(case, default.budget.outside_seconds):
-            patience.note_call(case.n, case.k, seconds_per_step * case.n * case.k)
-            tried.append(case)
-    assert max(seconds_per_step * case.n * case.k for case in tried) <= 0.5
-    assert max(case.n for case in tried if case.k == 5 and case.n <= longest) == longest
-    assert any(case.k == 15_000 for case in tried) == (longest > 2000)
-
-
 def test_the_tolerance_means_the_same_in_both_commands(run, monkeypatch):
-    monkeypatch.setattr(race, "TURN_SECONDS", 1e-9)
+    monkeypatch.setattr(timing, "SAMPLE_SECONDS", 1e-9)
     np.save("scores.npy", np.random.default_rng(0).normal(size=(2, 9)))
     for command in ("verify --only F", "pick"):
         for tol, status in (("2e-9", 0), ("2e-10", 1)):

@@ -1,4 +1,4 @@
-"""The contest among planted methods, whose calls cost time only on a fake clock."""
+"""The comparison of planted methods, whose calls cost time only on a fake clock."""
 
 import itertools
 import json
@@ -8,45 +8,38 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import logesp
-from logesp import _dispatch as _catalog
-from logesp._method import Device
-from logesp_verify import reference
-from logesp_verify.candidates import methods as entrant
+from logesp_verify import candidates, reference
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.cli import main
-from logesp_verify.judging.candidate import from_method
 from logesp_verify.judging.tolerance import Tolerance
-from logesp_verify.pick import check, summary
-from logesp_verify.pick import comparison as contest
-from logesp_verify.pick import ladder as workload
-from logesp_verify.pick.ladder import Batch, Size, Workload
+from logesp_verify.pick import check, comparison, ladder, summary
+from logesp_verify.pick.ladder import Ladder, Size
 from logesp_verify.pick.render import render
-from logesp_verify.support import timing as race
+from logesp_verify.support import timing
 
-METHOD = _catalog.find("fft")
-SOUND = from_method(METHOD)
-SMALL = Workload(Size(4, 20), 3, 0.5, "float64")
+SOUND = candidates.ours()["fft"]
+SMALL = Workload(4, 20, 3, 0.5, "float64")
 
 
 @pytest.fixture(autouse=True)
 def _short_budgets(private_folder, monkeypatch):
-    monkeypatch.setattr(race, "TURN_SECONDS", 1e-9)
+    monkeypatch.setattr(timing, "SAMPLE_SECONDS", 1e-9)
     monkeypatch.setattr(check, "REFERENCE_SECONDS", 0.1)
 
 
-class Stage:
+class FakeMachine:
     def __init__(self):
         self.now = 0.0
         self.turns = []
-        self.entrants = []
+        self.candidates = []
 
     def plant(self, name, cost, *, compiling=0.0, needs=(), **changes):
         """`cost` is the seconds of one call, or a function of rows, n and k that gives them."""
         once = [compiling]
 
-        def timer_for(batch):
+        def timer_for(arguments, want_grad):
             def timer(calls):
-                each = cost(*batch.scores.shape, batch.k) if callable(cost) else cost
+                each = cost(*arguments.scores.shape, arguments.k) if callable(cost) else cost
                 seconds = calls * each + (once.pop() if once else 0)
                 self.now += seconds
                 self.turns.append(name)
@@ -54,115 +47,101 @@ class Stage:
 
             return timer
 
-        candidate = replace(SOUND, name=name, **changes)
-        self.entrants.append(entrant.Entrant(candidate, needs, timer_for, lambda work: f"use({name})"))
+        changes |= {"needs": needs, "remote_timer": timer_for, "code": lambda work: f"use({name})"}
+        self.candidates.append(replace(SOUND, name=name, **changes))
 
     def pick(self, work=SMALL, tol=None, without=()):
-        result = contest.hold(self.entrants, work, Tolerance(tol), without, clock=lambda: self.now)
+        result = comparison.compare(
+            self.candidates, Ladder(work), Tolerance(tol), without, clock=lambda: self.now
+        )
         document = summary.document(result, "logesp pick")
-        return document, {entry["name"]: entry for entry in document["methods"]}
+        return document, {entry.name: entry for entry in document.methods}
 
 
 @pytest.fixture
-def stage():
-    return Stage()
+def machine():
+    return FakeMachine()
 
 
 def off_by(value=0.0, grad=0.0):
     def function(scores, k, tau, want_grad):
-        right_value, right_grad = SOUND.logsumexp_k(scores, k, tau, True)
+        right_value, right_grad = SOUND.functions["F"](scores, k, tau, True)
         return right_value * (1 + value), right_grad + grad
 
-    return function
+    return {"F": function}
 
 
-def test_the_fastest_accurate_method_wins_and_the_rest_are_explained(stage):
-    stage.plant("steady", 3e-3)
-    stage.plant("quick", 1e-3, compiling=12)
-    stage.plant("sloppy", 1e-6, logsumexp_k=off_by(grad=1e-9))
-    stage.plant("heavy", 1e-6, needs=("numba",))
-    stage.plant("absent", 1e-6, unavailable="no such device")
-    stage.plant("choosy", 1e-6, refusal=lambda n, k: "not today")
-    stage.plant("broken", lambda *size: 1 / 0)
-    document, entries = stage.pick(without=["numba"])
-    assert (document["method"], document["tied_with"]) == ("quick", [])
+def test_the_fastest_accurate_method_wins_and_the_rest_are_explained(machine):
+    machine.plant("steady", 3e-3)
+    machine.plant("quick", 1e-3, compiling=12)
+    machine.plant("sloppy", 1e-6, functions=off_by(grad=1e-9))
+    machine.plant("heavy", 1e-6, needs=("numba",))
+    machine.plant("absent", 1e-6, unavailable="no such device")
+    machine.plant("choosy", 1e-6, refusal=lambda n, k: "not today")
+    machine.plant("broken", lambda *size: 1 / 0)
+    document, entries = machine.pick(without=["numba"])
+    assert (document.method, document.tied_with) == ("quick", [])
     assert list(entries)[:2] == ["quick", "steady"]
-    statuses = [entry["status"] for entry in entries.values()]
+    statuses = [entry.status for entry in entries.values()]
     assert statuses[2:] == ["inaccurate", "excluded", "unavailable", "refused", "failed"]
-    assert entries["quick"]["seconds"] == pytest.approx(1e-3)
-    assert entries["quick"]["first_call_seconds"] == pytest.approx(12.001)
-    assert stage.turns[-4:] == ["quick", "steady", "steady", "quick"]
+    assert entries["quick"].seconds == pytest.approx(1e-3)
+    assert entries["quick"].first_call_seconds == pytest.approx(12.001)
+    assert machine.turns[-4:] == ["quick", "steady", "steady", "quick"]
     for words in ("3.0× slower", "no such device", "not today", "ZeroDivisionError", "use(quick)"):
         assert words in render(document)
 
 
-def test_a_difference_inside_the_noise_is_a_tie(stage):
+def test_a_difference_inside_the_noise_is_a_tie(machine):
     noise = itertools.cycle([0.9e-3, 1.5e-3, 2e-3])
-    stage.plant("best", 1.00e-3)
-    stage.plant("close", 1.02e-3)
-    stage.plant("noisy", lambda *size: next(noise))
-    stage.plant("behind", 1.2e-3)
-    document, _ = stage.pick()
-    assert {document["method"], *document["tied_with"]} == {"best", "close", "noisy"}
+    machine.plant("best", 1.00e-3)
+    machine.plant("close", 1.02e-3)
+    machine.plant("noisy", lambda *size: next(noise))
+    machine.plant("behind", 1.2e-3)
+    document, _ = machine.pick()
+    assert {document.method, *document.tied_with} == {"best", "close", "noisy"}
     assert "inside the noise" in render(document)
 
 
 @pytest.mark.parametrize("fault", [{"value": 1e-9}, {"grad": 1e-9}])
-def test_when_none_qualifies_the_advised_tolerance_would_do(stage, fault):
-    stage.plant("sloppy", 1e-3, logsumexp_k=off_by(**fault))
-    document, entries = stage.pick()
-    assert document["method"] is None
-    assert entries["sloppy"]["error"] == pytest.approx(1e-9, rel=0.2)
+def test_when_none_qualifies_the_advised_tolerance_would_do(machine, fault):
+    machine.plant("sloppy", 1e-3, functions=off_by(**fault))
+    document, entries = machine.pick()
+    assert document.method is None
+    assert entries["sloppy"].error == pytest.approx(1e-9, rel=0.2)
     advised = float(render(document).split("--tol ")[1].split()[0])
-    assert stage.pick(tol=advised)[0]["method"] == "sloppy"
-    assert stage.pick(tol=advised / 2)[0]["method"] is None
+    assert machine.pick(tol=advised)[0].method == "sloppy"
+    assert machine.pick(tol=advised / 2)[0].method is None
 
 
-def test_value_only_forgives_the_gradient(stage):
-    stage.plant("sloppy", 1e-3, logsumexp_k=off_by(grad=0.1))
-    assert stage.pick(replace(SMALL, want_grad=False))[0]["method"] == "sloppy"
+def test_value_only_forgives_the_gradient(machine):
+    machine.plant("sloppy", 1e-3, functions=off_by(grad=0.1))
+    assert machine.pick(replace(SMALL, want_grad=False))[0].method == "sloppy"
 
 
 @pytest.mark.parametrize(("size", "k"), [(Size(10**6, 10**7), 5 * 10**6), (Size(10**9, 100), 5)])
-def test_the_budget_holds_for_any_workload(stage, size, k, monkeypatch):
-    monkeypatch.setattr(workload, "MAX_SCORES", 2**20)
-    stage.plant("linear", lambda rows, n, k: 1e-7 * rows * n)
-    stage.plant("twice", lambda rows, n, k: 2e-7 * rows * n)
-    stage.plant("quadratic", lambda rows, n, k: 1e-5 * rows * n * k)
-    document, entries = stage.pick(Workload(size, k, 1.0, "float32"))
-    assert stage.now < contest.BUDGET_SECONDS
-    assert (document["method"], entries["quadratic"]["status"]) == ("linear", "too_slow")
-    assert entries["twice"]["seconds"] == pytest.approx(2e-7 * size.rows * size.n)
+def test_the_budget_holds_for_any_workload(machine, size, k, monkeypatch):
+    monkeypatch.setattr(ladder, "MAX_SCORES", 2**20)
+    machine.plant("linear", lambda rows, n, k: 1e-7 * rows * n)
+    machine.plant("twice", lambda rows, n, k: 2e-7 * rows * n)
+    machine.plant("quadratic", lambda rows, n, k: 1e-5 * rows * n * k)
+    document, entries = machine.pick(Workload(*size, k, 1.0, "float32"))
+    assert machine.now < comparison.BUDGET_SECONDS
+    assert (document.method, entries["quadratic"].status) == ("linear", "too_slow")
+    assert entries["twice"].seconds == pytest.approx(2e-7 * size.rows * size.n)
     text = " ".join(render(document).split())
     assert "scaled up" in text
     assert ("not checked at the full length" if size.n > 100 else "a sample of") in text
 
 
-def test_nothing_is_recommended_unchecked(stage, monkeypatch):
+def test_nothing_is_recommended_unchecked(machine, monkeypatch):
     def decline(*arguments):
         raise reference.TooCostly
 
     monkeypatch.setattr(check, "pose", decline)
-    stage.plant("quick", 1e-3)
-    document, entries = stage.pick()
-    assert (document["method"], entries["quick"]["status"]) == (None, "unchecked")
+    machine.plant("quick", 1e-3)
+    document, entries = machine.pick()
+    assert (document.method, entries["quick"].status) == (None, "unchecked")
     assert "reference declined" in render(document)
-
-
-def test_a_device_is_filled_before_the_clock_and_waited_for_within_it(stage, monkeypatch):
-    queue = []
-
-    def put(array):
-        queue.append(100.0)
-        return array.tolist()
-
-    def wait():
-        stage.now += sum(queue)
-        queue.clear()
-
-    monkeypatch.setattr(logesp, "logsumexp_k", lambda scores, *_, **__: queue.append(type(scores) is list))
-    planted = entrant.of_method(replace(METHOD, device=Device(put=put, wait=wait)), lambda: stage.now)
-    assert planted.timer(Batch(np.zeros((2, 3)), None, 1, 1.0, True))(3) == 3
 
 
 @pytest.mark.parametrize("options", ["", "--value-only", "--loss", "--loss --value-only"])
@@ -175,8 +154,8 @@ def test_the_pasted_line_runs(options, capsys):
     names = {"scores": scores, "labels": labels}
     exec(text.splitlines()[-1].strip(), names)
     expected = (
-        SOUND.topk_loss(scores, labels, 2, 1e-3, 1.0, False),
-        SOUND.logsumexp_k(scores, 2, 1e-3, False),
+        SOUND.functions["loss"](scores, labels, 2, 1e-3, 1.0, False),
+        SOUND.functions["F"](scores, 2, 1e-3, False),
     )
     found, right = (names["loss"], expected[0]) if "loss" in options else (names["value"], expected[1])
     np.testing.assert_allclose(found, right[0])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from logesp_verify.reference import cost_seconds, exact, exact_loss
-from logesp_verify.reference.active_set import contest_of
+from logesp_verify.reference.active_set import active_set_of
 from logesp_verify.reference.arithmetic import precision
 from logesp_verify.reference.coins import Coins
 from logesp_verify.reference.forms import form_of
@@ -41,17 +41,17 @@ def to_mpmath(x):
 def test_forms_match_the_recurrence(name, tau):
     kind, row = ROWS[name]
     for k in [1, 3, 20, 21, 40, 41]:
-        contest = contest_of(rng.permutation(np.append(row, -np.inf)), k, tau)
-        form = form_of(contest)
+        active = active_set_of(rng.permutation(np.append(row, -np.inf)), k, tau)
+        form = form_of(active)
         assert isinstance(form, kind)
         with precision(128):
             (excess, pi), (log_ratio, steps) = form.total(), form.increment()
 
-        weights = [mp.exp((mp.mpf(s) - contest.centre) / tau) for s in np.sort(row)[::-1]]
+        weights = [mp.exp((mp.mpf(s) - active.centre) / tau) for s in np.sort(row)[::-1]]
         (sigma, more), (sigma_fewer, fewer) = sigma_and_pi(weights, k), sigma_and_pi(weights, k - 1)
         assert abs(to_mpmath(excess) - mp.log(sigma / mp.fprod(weights[:k]))) < 1e-32
         assert abs(to_mpmath(log_ratio) - mp.log(sigma / sigma_fewer)) < 1e-32
-        for group, i in enumerate(np.cumsum(contest.counts) - 1):
+        for group, i in enumerate(np.cumsum(active.counts) - 1):
             assert abs(to_mpmath(pi[group]) / more[i] - 1) < 1e-32
             assert abs(to_mpmath(steps[group]) - (more[i] - fewer[i])) < 1e-32
 
@@ -59,10 +59,10 @@ def test_forms_match_the_recurrence(name, tau):
 @pytest.mark.parametrize("k", [5, 1500, 2990])
 def test_long_rows_agree_between_forms(k):
     """Long enough for the tree's coefficients to fall off the ends."""
-    contest = contest_of(np.delete(np.arange(3001) / 256, 2000), k, 1.0)
+    active = active_set_of(np.delete(np.arange(3001) / 256, 2000), k, 1.0)
     with precision(128):
         for question in ["total", "increment"]:
-            closed, general = getattr(form_of(contest), question)(), getattr(Coins(contest), question)()
+            closed, general = getattr(form_of(active), question)(), getattr(Coins(active), question)()
             assert abs(closed[0] - general[0]) < 1e-30
             assert max(abs(a - b) for a, b in zip(closed[1], general[1], strict=True)) < 1e-30
 
@@ -71,7 +71,7 @@ def test_long_rows_agree_between_forms(k):
     "row", [[1.0, 2.0**-60, -1.0], [0.0, 1, 3, 5], [0.0, 1, 4], [0.0, 1, 1, 2], np.linspace(10, 11, 200)]
 )
 def test_near_progressions_are_not_taken_for_one(row):
-    assert isinstance(form_of(contest_of(np.array(row), 2, 1.0)), Coins)
+    assert isinstance(form_of(active_set_of(np.array(row), 2, 1.0)), Coins)
 
 
 def test_large_groups_match_a_sum_of_binomials():

@@ -60,6 +60,14 @@ def test_encodings(read, encoding):
     assert read("é\tb\tc\r\n1.5\t–2.25\t3\r\n0.5\t-inf\t7\r\n".encode(encoding)).scores.tolist() == SCORES
 
 
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+@pytest.mark.parametrize("lead", [0, 30_000])
+def test_one_late_character_outside_ascii_decides_the_encoding(read, encoding, lead):
+    assert read(("1.5,2.5\n" * lead + "0.5,–2.5").encode(encoding)).scores[-1].tolist() == [0.5, -2.5]
+
+
 def test_missing_values_are_nan(read):
     scores = read("#N/A,NA,nan,1.5\nNaN,<NA>,N/A,2.5\n").scores
     np.testing.assert_array_equal(scores, [[np.nan] * 3 + [1.5], [np.nan] * 3 + [2.5]])

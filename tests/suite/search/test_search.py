@@ -2,27 +2,28 @@ import itertools
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
-from logesp_verify.candidates import lookup as roster
+from logesp_verify import candidates
 from logesp_verify.cases.plan import Selection
 from logesp_verify.cli import main
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.search import assert_holds
-from logesp_verify.search import run as hunt
+from logesp_verify.search import assert_holds, run
 from logesp_verify.search.render import _literal
 
 FUNCTIONS = Path(__file__).parents[1] / "outside_functions.py"
-RIGHT = roster.candidates(["divide_conquer"])[0]
+RIGHT = candidates.ours()["divide_conquer"]
 
 
 def search(candidate, attempts, seed=0, **selection):
     """A search whose clock ticks once an attempt."""
-    selection = Selection(**selection)
-    return hunt.search(
-        hunt.hunts([candidate], selection), selection, attempts, seed, itertools.count().__next__
+    selection = Selection(seed=seed, **selection)
+    results = run.run_all(
+        run.searches([candidate], selection), selection, attempts, itertools.count().__next__
     )
+    return msgspec.to_builtins(run.document(results, [candidate], seed, "logesp verify", {}))
 
 
 def test_a_right_method_passes_and_the_search_repeats():
@@ -34,11 +35,11 @@ def test_a_right_method_passes_and_the_search_repeats():
 
 def test_a_fault_is_found_and_shrunk(monkeypatch):
     def wrong_past_six(scores, k, tau, want_grad):
-        value, grad = RIGHT.logsumexp_k(scores, k, tau, want_grad)
+        value, grad = RIGHT.functions["F"](scores, k, tau, want_grad)
         return value + (scores.shape[1] > 6), grad
 
-    monkeypatch.setattr(hunt, "SHRINK_SECONDS", 500)
-    document = search(Candidate("planted", "method", wrong_past_six), 200)
+    monkeypatch.setattr(run, "SHRINK_SECONDS", 500)
+    document = search(Candidate("planted", "method", {"F": wrong_past_six}), 200)
     assert document["status"] == "failed"
     assert len(document["results"][0]["failure"]["input"]["scores"]) == 7
 
@@ -48,9 +49,9 @@ def test_the_selection_confines_the_search():
 
     def spy(scores, k, tau, want_grad):
         seen.add((scores.shape[1], k, tau, scores.dtype.name))
-        return RIGHT.logsumexp_k(scores, k, tau, want_grad)
+        return RIGHT.functions["F"](scores, k, tau, want_grad)
 
-    search(Candidate("spy", "method", spy), 20, ns=[9], ks=[3, 50], taus=[0.5], dtypes=["float32"])
+    search(Candidate("spy", "method", {"F": spy}), 20, ns=[9], ks=[3, 50], taus=[0.5], dtypes=["float32"])
     assert seen == {(2, 1, 1.0, "float32"), (9, 3, 0.5, "float32")}  # The first is the warm-up.
 
 

@@ -1,32 +1,33 @@
-"""Candidates by name."""
+"""The library's methods, the baselines and users' functions, by name and each as a `Candidate`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import logesp
 from logesp_verify.candidates.baselines import BASELINES
-from logesp_verify.judging.candidate import Candidate, from_method
+from logesp_verify.candidates.methods import from_method
+from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.tolerance import Tolerance
-from logesp_verify.outside.function import Convention, Function
+from logesp_verify.outside.function import Convention, in_worker
 from logesp_verify.outside.loading import is_spec
 from logesp_verify.support.usage import check_names
 
 
+def ours(baselines: bool = True) -> dict[str, Candidate]:
+    return {each.name: each for each in (*map(from_method, logesp.methods()), *BASELINES * baselines)}
+
+
 @contextmanager
-def outside_functions(names: Sequence[str], convention: Convention) -> Iterator[dict[str, Function]]:
-    """Those of the names that are outside functions, each with its worker running."""
+def named(names: Sequence[str], convention: Convention, baselines: bool = True) -> Iterator[list[Candidate]]:
+    """The candidates with these names, or all of ours. Outside functions have workers within the block."""
+    known, names = ours(baselines), list(dict.fromkeys(names))
+    check_names([name for name in names if not is_spec(name)], known)
     with ExitStack() as workers:
-        specs = filter(is_spec, dict.fromkeys(names))
-        yield {spec: workers.enter_context(Function(spec, convention)) for spec in specs}
-
-
-def candidates(names: Sequence[str] = (), outside: Mapping[str, Function] | None = None) -> list[Candidate]:
-    """The candidates with these names; given none, every method of the library and every baseline."""
-    known = {each.name: each for each in (*map(from_method, logesp.methods()), *BASELINES)}
-    known |= {spec: function.candidate() for spec, function in (outside or {}).items()}
-    check_names(names, known)
-    return [known[name] for name in dict.fromkeys(names or known)]
+        yield [
+            workers.enter_context(in_worker(name, convention)) if is_spec(name) else known[name]
+            for name in names or known
+        ]
 
 
 def on_terms(candidate: Candidate, tol: float | None, value_only: bool) -> Candidate:

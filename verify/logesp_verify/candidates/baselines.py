@@ -7,7 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logesp_verify.judging.candidate import Answer, Array, Candidate
+from logesp_verify.cases.arguments import Answer, Array
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.quantities import F
 
 #: Past this n·k the recursion's tables no longer fit comfortably in memory.
 MAX_WORK = 10**7
@@ -107,6 +109,6 @@ def _refusal(n: int, k: int) -> str | None:
 
 
 BASELINES = tuple(
-    Candidate(function.__name__, "baseline", function, refusal=_refusal)
+    Candidate(function.__name__, "baseline", {F.name: function}, refusal=_refusal)
     for function in (plain_recursion, log_tree, untilted_fft)
 )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.families import generate
 from logesp_verify.cases.sample import Sample
-from logesp_verify.judging.candidate import Array
 
 #: What the usual code was written for: a classifier's logits and a small k.
 EVERYDAY_FAMILIES = ("normal", "confident")
@@ -38,8 +38,7 @@ class Case:
             return self.source.scores.astype(self.dtype)
 
     def row_number(self, row: int) -> int:
-        """Where a row of the batch stands in its source. The loss repeats the rows of a short batch."""
-        row %= len(self.scores())
+        """Where a row of the batch stands in its source."""
         return row if isinstance(self.source, str) else self.source.rows[row]
 
     def options(self) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from logesp_verify.judging.candidate import Array
+from logesp_verify.cases.arguments import Array
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,29 @@
 """Turn a batch of scores into a batch for the loss, with labels where the loss is delicate."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from logesp_verify.judging.candidate import Array
+from logesp_verify.cases.arguments import Arguments, Array
 
 #: 0 lets gaps of the size of τ reach the hinge; with 0.3 the product kα is inexact.
 MARGINS = (1.0, 0.0, 1.0, 0.3)
 ROLES = ("top", "kth", "bottom", "hinge", "tiny")
 
 
-class Labelled(NamedTuple):
-    scores: Array
-    labels: Array
-    alpha: float
+def with_labels(scores: Array, k: int, tau: float) -> tuple[Arguments, Array]:
+    """The arguments, and the row of ``scores`` that each of their rows comes from.
 
-
-def with_labels(scores: Array, k: int, tau: float) -> Labelled:
-    """The rows take the roles in turn, and are repeated if there are fewer rows than roles."""
+    The rows take the roles in turn, and are repeated if there are fewer rows than roles.
+    """
     rows, n = scores.shape
     rng = np.random.default_rng([n, k, int(np.float64(tau).view(np.uint64))])
     alpha = float(rng.choice(MARGINS))
-    batch = scores[np.arange(max(rows, len(ROLES))) % rows]
+    sources = np.arange(max(rows, len(ROLES))) % rows
+    batch = scores[sources]
     first = int(rng.integers(len(ROLES)))
     labels = [_place(row, ROLES[(first + i) % len(ROLES)], k, tau, alpha) for i, row in enumerate(batch)]
-    return Labelled(batch, np.array(labels, np.int64), alpha)
+    return Arguments(batch, k, tau, (np.array(labels, np.int64),), (alpha,)), sources
 
 
 def _place(row: Array, role: str, k: int, tau: float, alpha: float) -> int:

@@ -14,7 +14,6 @@ import numpy as np
 from logesp_verify.cases.case import EVERYDAY_FAMILIES, EVERYDAY_SHAPES, Case
 from logesp_verify.cases.families import FAMILIES
 from logesp_verify.cases.sample import Sample, working_dtype
-from logesp_verify.judging.problem import Quantity
 from logesp_verify.support.usage import UsageError, check_order
 
 Shape: TypeAlias = tuple[int, int]  # n and k
@@ -33,15 +32,18 @@ class Selection:
     ks: Sequence[int] = ()
     taus: Sequence[float] = ()
     dtypes: Sequence[str] = ()
-    quantities: Sequence[Quantity] = ()
+    quantities: Sequence[str] = ()
     sample: Sample | None = None
     full: bool = False
+    seed: int = 0
 
 
-class Task(NamedTuple):
+class PlannedCase(NamedTuple):
+    """A case, and whether the laws and the quantities after the first are checked on it."""
+
     case: Case
-    quantity: Quantity
     laws: bool
+    every_quantity: bool
 
 
 class Block(NamedTuple):
@@ -50,7 +52,7 @@ class Block(NamedTuple):
     families: Sequence[str]
     shapes: Sequence[Shape]
     density: float
-    #: The laws are checked on one case in this many, and so is the loss.
+    #: The laws are checked on one case in this many, and so are the quantities after the first.
     thinning: int = 3
 
 
@@ -92,20 +94,7 @@ FULL_BLOCKS = (
 )
 
 
-def tasks(selection: Selection) -> list[Task]:
-    """The work of a run, each task once."""
-    found: dict[tuple[Case, Quantity], bool] = {}
-    wanted = selection.quantities or ("F", "loss")
-    for case, laws, loss in _cases(selection):
-        if "F" in wanted:
-            found[case, "F"] = laws or found.get((case, "F"), False)
-        if "loss" in wanted and case.k >= 1 and (loss or "F" not in wanted):
-            found[case, "loss"] = False
-    return [Task(case, quantity, laws) for (case, quantity), laws in found.items()]
-
-
-def _cases(selection: Selection) -> Iterator[tuple[Case, bool, bool]]:
-    """Each case, and whether the laws and the loss are checked on it."""
+def planned_cases(selection: Selection) -> Iterator[PlannedCase]:
     taus = selection.taus or (FULL_TAUS if selection.full else TAUS)
     if sample := selection.sample:
         n = sample.scores.shape[1]
@@ -113,13 +102,13 @@ def _cases(selection: Selection) -> Iterator[tuple[Case, bool, bool]]:
         check_order(max(ks), n)
         dtypes = selection.dtypes or [working_dtype(sample.scores.dtype)]
         for k, tau, dtype in itertools.product(ks, taus, dtypes):
-            yield Case(sample, n, k, tau, dtype), True, True
+            yield PlannedCase(Case(sample, n, k, tau, dtype), True, True)
         return
     for seed, block in enumerate(_blocks(selection)):
         for i, (family, tau, (n, k)) in enumerate(_deal(block, taus, seed)):
             for j, dtype in enumerate(selection.dtypes or DTYPES):
                 turn = (i + j) % block.thinning
-                yield Case(family, n, k, tau, dtype), turn == 0, turn == block.thinning - 1
+                yield PlannedCase(Case(family, n, k, tau, dtype), turn == 0, turn == block.thinning - 1)
 
 
 def _deal(block: Block, taus: Sequence[float], seed: int) -> Iterator[tuple[str, float, Shape]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logesp_verify.judging.candidate import Array
+from logesp_verify.cases.arguments import Array
 from logesp_verify.scorefile import ScoreFile
 
 MAX_ROWS = 32

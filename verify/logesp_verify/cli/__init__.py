@@ -2,22 +2,15 @@
 
 import argparse
 import io
-import os
 import sys
-import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
 from logesp_verify.cli import eval, pick, report, verify
+from logesp_verify.support.exits import exit_status
 from logesp_verify.support.usage import UsageError
 
 COMMANDS = {"verify": verify, "eval": eval, "pick": pick, "report": report}
-
-#: EX_SOFTWARE of sysexits.h. Python would exit with 1, which here means that a check failed.
-INTERNAL_ERROR = 70
-# What a shell reports for a process ended by SIGINT and by SIGPIPE.
-INTERRUPTED = 130
-PIPE_CLOSED = 141
 
 
 class Parser(argparse.ArgumentParser):
@@ -30,24 +23,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every encoding has a τ
-    try:
+
+    def run() -> int:
         arguments = _parser().parse_args(argv, argparse.Namespace(argv=argv))
         status: int = COMMANDS[arguments.command].run(arguments)
-        sys.stdout.flush()
-    except KeyboardInterrupt:
-        print("logesp: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again on exit
-        return PIPE_CLOSED
-    except (UsageError, OSError, MemoryError) as error:
-        print(f"logesp: error: {str(error) or 'out of memory'}", file=sys.stderr)
-        return 2
-    except Exception:
-        traceback.print_exc()
-        print("logesp: internal error: this is a fault in logesp, and no check failed", file=sys.stderr)
-        return INTERNAL_ERROR
-    return status
+        return status
+
+    return exit_status(run)
 
 
 def _parser() -> Parser:

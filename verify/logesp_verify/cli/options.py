@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from logesp_verify.judging.quantities import LOSS, QUANTITIES, F
 from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
@@ -61,7 +62,14 @@ def add_terms(parser: argparse.ArgumentParser) -> None:
         "(default: 1,024 epsilons; verify holds the library to its declared bounds)",
     )
     group.add_argument("--value-only", action="store_true", help="no gradient is needed")
-    group.add_argument("--loss", action="store_true", help="the top-k loss, not F")
+    group.add_argument(
+        "--loss",
+        action="store_const",
+        dest="quantity",
+        const=LOSS.name,
+        default=F.name,
+        help="the top-k loss, not F",
+    )
     group = parser.add_argument_group(
         "your own function",
         "--method module:function or path/to/file.py:function calls function(scores, k, tau), or with --loss "
@@ -80,9 +88,9 @@ def _timeout(text: str) -> float:
 def terms(arguments: argparse.Namespace) -> list[str]:
     """The options above as they were given, to be passed again."""
     given = {
-        name: getattr(arguments, name.replace("-", "_"))
-        for name in ("tol", "value-only", "loss", "torch", "timeout")
+        name: getattr(arguments, name.replace("-", "_")) for name in ("tol", "value-only", "torch", "timeout")
     }
+    given[arguments.quantity] = arguments.quantity != F.name
     return [f"--{name}" if value is True else f"--{name}={value!r}" for name, value in given.items() if value]
 
 
@@ -92,7 +100,9 @@ def convention(arguments: argparse.Namespace) -> "Convention":
 
     if (arguments.torch or arguments.timeout) and not any(map(is_spec, arguments.method)):
         raise UsageError(f"--torch and --timeout apply to your own function; give --method {FORMS}")
-    return Convention(arguments.torch, arguments.loss, arguments.timeout or Convention().timeout)
+    return Convention(
+        arguments.torch, QUANTITIES[arguments.quantity], arguments.timeout or Convention().timeout
+    )
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:

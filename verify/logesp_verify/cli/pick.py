@@ -5,12 +5,13 @@ import shlex
 import sys
 from typing import TYPE_CHECKING
 
+import logesp
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import spinner
 from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
-    from logesp_verify.pick.ladder import Workload
+    from logesp_verify.pick.ladder import Ladder
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--k", type=options.whole(0), required=True, help="how many scores are summed")
     parser.add_argument("--tau", type=options.temperature, required=True, metavar="T", help="the temperature")
-    options.add_list(parser, "--method", "M", "the methods that enter (default: all of ours)")
+    options.add_list(parser, "--method", "M", "the methods to compare (default: all of ours)")
     options.add_list(parser, "--without", "PACKAGE", "leave out the methods that need these")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     options.add_terms(parser)
@@ -34,44 +35,50 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from logesp_verify.candidates import lookup as roster
-    from logesp_verify.candidates import methods as entrant
+    from logesp_verify import candidates
     from logesp_verify.judging.tolerance import Tolerance
-    from logesp_verify.pick import comparison as contest
     from logesp_verify.pick import summary
+    from logesp_verify.pick.comparison import compare
     from logesp_verify.pick.render import render
-    from logesp_verify.support import strict_json
+    from logesp_verify.support import documents
 
-    workload, without = _workload(arguments), entrant.packages(arguments.without)
-    functions = roster.outside_functions(arguments.method, options.convention(arguments))
-    with spinner("Checking and timing"), functions as outside:
-        entrants = entrant.entrants(arguments.method, outside)
-        result = contest.hold(entrants, workload, Tolerance(arguments.tol), without)
-    document = summary.document(result, shlex.join(["logesp", *arguments.argv]))
-    if arguments.json:
-        print(strict_json.dumps(document, indent=1))
-    else:
-        sys.stdout.write(render(document, colour=sys.stdout.isatty()))
-    return 0 if document["method"] else 1
+    ladder, without = _ladder(arguments), _packages(arguments.without)
+    named = candidates.named(arguments.method, options.convention(arguments), baselines=False)
+    with spinner("Checking and timing"), named as chosen:
+        comparison = compare(chosen, ladder, Tolerance(arguments.tol), without)
+    document = summary.document(comparison, shlex.join(["logesp", *arguments.argv]))
+    sys.stdout.write(
+        documents.file_text(document) if arguments.json else render(document, sys.stdout.isatty())
+    )
+    return 0 if document.method else 1
 
 
-def _workload(arguments: argparse.Namespace) -> "Workload":
+def _ladder(arguments: argparse.Namespace) -> "Ladder":
     from logesp_verify.cases.sample import working_dtype
-    from logesp_verify.pick.ladder import Size, Workload
+    from logesp_verify.cases.workloads import Workload
+    from logesp_verify.pick.ladder import Ladder
 
-    common = {
-        "k": arguments.k,
-        "tau": arguments.tau,
-        "quantity": "loss" if arguments.loss else "F",
-        "want_grad": not arguments.value_only,
-    }
+    def workload(rows: int, n: int, dtype: str) -> Workload:
+        dtype = arguments.dtype or dtype
+        return Workload(
+            rows, n, arguments.k, arguments.tau, dtype, arguments.quantity, not arguments.value_only
+        )
+
     if arguments.scores is None:
         if reading := options.file_options(arguments):
             raise UsageError(f"{reading[0]} applies to a file; give one with --scores")
-        return Workload(Size(arguments.batch or 1, arguments.n), dtype=arguments.dtype or "float64", **common)
+        return Ladder(workload(arguments.batch or 1, arguments.n, "float64"))
     if arguments.batch:
         raise UsageError("--batch sizes generated scores, and cannot go with --scores")
     file = options.read_file(arguments.scores, arguments)
-    dtype = arguments.dtype or working_dtype(file.scores.dtype)
-    size = Size(*file.scores.shape)
-    return Workload(size, dtype=dtype, stored=file.scores, description=file.description, **common)
+    rows, n = file.scores.shape
+    return Ladder(workload(rows, n, working_dtype(file.scores.dtype)), file.scores, file.description)
+
+
+def _packages(names: list[str]) -> list[str]:
+    """The names in lower case, once it is sure that each is a package that some method needs."""
+    known = sorted({package for method in logesp.methods() for package in method.needs})
+    for name in names:
+        if name.lower() not in known:
+            raise UsageError(f"no method needs {name!r}; --without takes {', '.join(known)}")
+    return [name.lower() for name in names]

@@ -9,19 +9,22 @@ from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import progress
+from logesp_verify.judging.quantities import QUANTITIES, F
 from logesp_verify.support.usage import UsageError, check_order
 
 if TYPE_CHECKING:
     from logesp_verify.cases.plan import Selection
     from logesp_verify.cases.sample import Sample
     from logesp_verify.judging.candidate import Candidate
+    from logesp_verify.search.document import SearchDocument
+    from logesp_verify.sweep.document import VerifyDocument
 
 #: The JSON document, and how to render it as text.
-Findings: TypeAlias = tuple[dict[str, Any], Callable[[], str]]
+Findings: TypeAlias = "tuple[VerifyDocument | SearchDocument, Callable[[], str]]"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,13 +38,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_list("--method", "M", "methods, baselines or your own functions (default: all of ours)")
     add_list("--family", "NAME", "families of generated scores (default: all)")
-    add_list("--only", "WHAT", "F or loss (default: both)", choices=["F", "loss"])
+    add_list("--only", "WHAT", f"{', '.join(QUANTITIES)} (default: all)", choices=list(QUANTITIES))
     parser.add_argument(
         "--rows", type=options.whole(1), metavar="R", help="how many of the file's rows to check"
     )
     parser.add_argument("--full", action="store_true", help="more τ, and sizes up to n = 1e6, k = n/2")
     parser.add_argument(
-        "--search", type=options.positive, metavar="SECONDS", help="hunt for the worst input, for so long"
+        "--search", type=options.positive, metavar="SECONDS", help="search for the worst input, for so long"
     )
     parser.add_argument("--seed", type=options.whole(0), metavar="S", help="of the search (default: 0)")
     parser.add_argument("--json", action="store_true", help="print only JSON")
@@ -51,13 +54,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from logesp_verify.candidates import lookup as roster
+    from logesp_verify import candidates
     from logesp_verify.cases import plan
-    from logesp_verify.support import strict_json
+    from logesp_verify.support import documents
     from logesp_verify.support.atomic import write_atomically
 
-    if arguments.loss and "F" in arguments.only:
-        raise UsageError("--loss cannot go with --only F")
+    implied = [] if arguments.quantity == F.name else [arguments.quantity]
+    if implied and (others := [name for name in arguments.only if name not in implied]):
+        raise UsageError(f"--{arguments.quantity} cannot go with --only {others[0]}")
     _check_search(arguments)
     selection = plan.Selection(
         families=arguments.family,
@@ -65,22 +69,20 @@ def run(arguments: argparse.Namespace) -> int:
         ks=arguments.k,
         taus=arguments.tau,
         dtypes=arguments.dtype,
-        quantities=["loss"] if arguments.loss else arguments.only,
+        quantities=implied or arguments.only,
         sample=_sample(arguments),
         full=arguments.full,
+        seed=arguments.seed or 0,
     )
-    with roster.outside_functions(arguments.method, options.convention(arguments)) as outside:
-        candidates = [
-            roster.on_terms(candidate, arguments.tol, arguments.value_only)
-            for candidate in roster.candidates(arguments.method, outside)
-        ]
-        document, table = (_search if arguments.search else _sweep)(arguments, candidates, selection)
+    with candidates.named(arguments.method, options.convention(arguments)) as named:
+        chosen = [candidates.on_terms(each, arguments.tol, arguments.value_only) for each in named]
+        document, table = (_search if arguments.search else _sweep)(arguments, chosen, selection)
 
-    text = strict_json.dumps(document, indent=1) + "\n"
+    text = documents.file_text(document)
     if arguments.out:
         write_atomically(arguments.out, text)
     sys.stdout.write(text if arguments.json else table())
-    return 0 if document["status"] == "passed" else 1
+    return 0 if document.status == "passed" else 1
 
 
 def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
@@ -90,8 +92,8 @@ def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selecti
 
     start = time.perf_counter()
     sweep = Sweep(candidates, selection, named=bool(arguments.method))
-    with progress(sweep.tasks, "Verifying") as tasks:
-        records = list(sweep.run(tasks))
+    with progress(sweep.checks, "Verifying") as checks:
+        records = list(sweep.run(checks))
     command = shlex.join(["logesp", *arguments.argv])
     document = summary.document(
         sweep, records, command, time.perf_counter() - start, options.terms(arguments)
@@ -100,19 +102,14 @@ def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selecti
 
 
 def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
-    from logesp_verify.search import run as hunt
+    from logesp_verify.search import run
     from logesp_verify.search.render import render
 
-    hunted = [each for each in candidates if arguments.method or each.kind != "baseline"]
-    with progress(hunt.hunts(hunted, selection), "Searching") as hunts:
-        document = hunt.search(hunts, selection, arguments.search, arguments.seed or 0)
+    searched = [each for each in candidates if arguments.method or each.kind != "baseline"]
+    with progress(run.searches(searched, selection), "Searching") as searches:
+        results = run.run_all(searches, selection, arguments.search)
     terms = {name: value for name in ("tol", "torch", "value_only") if (value := getattr(arguments, name))}
-    unavailable = {each.name: each.unavailable for each in hunted if each.unavailable}
-    document |= {
-        "command": shlex.join(["logesp", *arguments.argv]),
-        "terms": terms,
-        "unavailable": unavailable,
-    }
+    document = run.document(results, searched, selection.seed, shlex.join(["logesp", *arguments.argv]), terms)
     return document, partial(render, document)
 
 

@@ -1,7 +1,4 @@
-"""The fused kernel against mpmath, at its own bound and on the rows that are hard for it in particular.
-
-``logesp verify`` holds the method only to its declared bound, which also has to cover large k.
-"""
+"""The cupy method against mpmath, on the rows that are hard for its fused kernel in particular."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -10,16 +7,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from logesp._methods import cupy as cuda
+from logesp._methods import cupy
+from logesp_verify.candidates.methods import from_method
+from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.families import FAMILIES, generate
-from logesp_verify.judging.candidate import Array, from_method
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
+from logesp_verify.judging.quantities import QUANTITIES
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]
 
-FUSED = replace(from_method(cuda.METHOD), bound=lambda n: cuda.FUSED_BOUND)
+#: Even the few rows here that are not fused are held to the fused kernel's bound.
+FUSED = replace(from_method(cupy.METHOD), bound=lambda n, k: cupy.METHOD.bound(n, 1))
 #: Either side of each degree that the kernel is compiled for.
 ORDERS = (1, 5, 6, 8, 9, 16, 17, 32)
 
@@ -94,8 +94,8 @@ def hold_to_fused_bound(group: Callable[[str], Batches]) -> dict[str, float]:
     worst: dict[str, float] = {}
     for dtype in ("float32", "float64"):
         for scores, k, tau in group(dtype):
-            for problem in (pose("F", scores, k, tau), pose("loss", scores, k, tau)):
-                outcome = judge(FUSED, problem, laws=False)
+            for quantity in QUANTITIES.values():
+                outcome = judge(FUSED, pose(quantity, scores, k, tau), laws=False)
                 if outcome.verdict != "passed":
                     raise AssertionError(f"n={scores.shape[1]}, k={k}, tau={tau}, {dtype}: {outcome.reason}")
                 for measure, error in outcome.errors.items():

@@ -9,13 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from logesp._methods import cupy as cuda
-from logesp._methods import torch as plain_torch
+from logesp._dispatch import find
+from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
+from logesp_verify.cases.arguments import Answer, Array
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.gpu import checks, timing
-from logesp_verify.judging.candidate import Answer, Array, Candidate, from_method
-from logesp_verify.support import machine, strict_json
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
+from logesp_verify.support.exits import exit_status
+from logesp_verify.support.formatting import duration
 from logesp_verify.sweep.run import Sweep
 
 PROGRAM = "python -m logesp_verify.gpu"
@@ -27,12 +31,15 @@ Stage = tuple[list[str], str]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """0 if all passed; 1 if anything failed or there is no GPU; 2 for bad usage."""
-    argv = sys.argv[1:] if argv is None else argv
+    """0 if all passed; 1 if anything failed or there is no GPU; 2 for bad usage; 70 for an internal error."""
+    return exit_status(lambda: _run(sys.argv[1:] if argv is None else argv))
+
+
+def _run(argv: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog=PROGRAM, description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("reports/gpu.json"), help="default: %(default)s")
     out = parser.parse_args(argv).out
-    if reason := cuda.METHOD.why_unavailable:
+    if reason := find("cupy").why_unavailable:
         print(f"Nothing was checked: method='cupy' is unavailable: {reason}", file=sys.stderr)
         return 1
     try:
@@ -43,7 +50,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"{out} is a folder; name a file")
 
     no_torch = checks.why_no_cuda_torch()
-    candidates = [from_method(cuda.METHOD), *([] if no_torch else [_torch_on_cuda()])]
+    candidates = [from_method(find("cupy")), *([] if no_torch else [_torch_on_cuda()])]
     stages = [_run_checks(), *map(_verify, candidates)]
     failures = [failure for failed, _ in stages for failure in failed]
     notes = [summary for _, summary in stages]
@@ -56,17 +63,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     rows = [_row(each, timing.measure(each, not no_torch)) for each in (() if failures else timing.WORKLOADS)]
 
     where = _machine()
-    document = {
-        "format": strict_json.FORMAT,
-        "kind": "table",
-        "title": f"On {where['gpu']}",
-        "command": f"{PROGRAM} {shlex.join(argv)}".strip(),
-        "machine": where,
-        "note": " ".join(notes),
-        "columns": list(COLUMNS),
-        "rows": rows,
-    }
-    write_atomically(out, strict_json.dumps(document, indent=1) + "\n")
+    document = documents.TableDocument(
+        command=f"{PROGRAM} {shlex.join(argv)}".strip(),
+        machine=where,
+        title=f"On {where['gpu']}",
+        note=" ".join(notes),
+        columns=list(COLUMNS),
+        rows=rows,
+    )
+    write_atomically(out, documents.file_text(document))
     for row in (COLUMNS, *rows) if rows else ():
         print("".join(cell.rjust(14) for cell in row))
     print(*notes, f"Saved {out}", sep="\n")
@@ -93,12 +98,12 @@ def _run_checks() -> Stage:
 def _verify(candidate: Candidate) -> Stage:
     print(f"verifying {candidate.name}", flush=True)
     failures, verdicts, worst = [], Counter[str](), dict[str, float]()
-    for _, task, outcome in Sweep([candidate], plan.Selection(), named=True).run():
+    for _, check, outcome in Sweep([candidate], plan.Selection(), named=True).run():
         verdicts[outcome.verdict] += 1
         for measure, error in outcome.errors.items():
             worst[measure] = max(worst.get(measure, 0.0), error.units)
         if outcome.verdict == "failed":
-            failures.append(f"{candidate.name}, {shlex.join(task.case.options())}: {outcome.reason}")
+            failures.append(f"{candidate.name}, {shlex.join(check.case.options())}: {outcome.reason}")
             print("FAILED:", failures[-1])
     counts = _listed(f"{count} {verdict}" for verdict, count in verdicts.items())
     errors = _listed(f"{measure} {units:.3g}" for measure, units in worst.items())
@@ -109,7 +114,7 @@ def _torch_on_cuda(device: str = "cuda") -> Candidate:
     """``logesp verify`` gives the torch method NumPy arrays, and so runs it on the CPU."""
     import torch
 
-    on_host = from_method(plain_torch.METHOD)
+    on_host = from_method(find("torch"))
 
     def moved(function: Any) -> Any:
         def call(scores: Array, *arguments: Any) -> Answer:
@@ -118,27 +123,28 @@ def _torch_on_cuda(device: str = "cuda") -> Candidate:
 
         return call
 
-    return replace(on_host, logsumexp_k=moved(on_host.logsumexp_k), topk_loss=moved(on_host.topk_loss))
+    return replace(on_host, functions={name: moved(each) for name, each in on_host.functions.items()})
 
 
-def _row(workload: timing.Workload, seconds: dict[str, float]) -> list[str]:
-    def duration(name: str) -> str:
-        return f"{seconds[name] * 1e6:,.1f} µs" if name in seconds else _NOT_MEASURED
+def _row(workload: Workload, seconds: dict[str, float]) -> list[str]:
+    def time(name: str) -> str:
+        return duration(seconds[name]) if name in seconds else _NOT_MEASURED
 
     def multiple(name: str) -> str:
         return f"{seconds[name] / seconds['softmax']:.2f}" if "softmax" in seconds else _NOT_MEASURED
 
-    times = duration("softmax"), duration("cupy"), multiple("cupy"), duration("torch"), multiple("torch")
-    return [f"{workload.batch:,}", f"{workload.n:,}", str(workload.k), workload.dtype, *times]
+    times = time("softmax"), time("cupy"), multiple("cupy"), time("torch"), multiple("torch")
+    return [f"{workload.rows:,}", f"{workload.n:,}", str(workload.k), workload.dtype, *times]
 
 
-def _machine() -> dict[str, Any]:
+def _machine() -> machine.Machine:
     import cupy
 
     described = machine.describe()
     described["versions"]["cupy"] = cupy.__version__  # Its distribution's name varies with CUDA's.
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"]
-    return described | {"gpu": name.decode()}
+    described["gpu"] = name.decode()
+    return described
 
 
 def _listed(items: Iterable[str]) -> str:

@@ -1,25 +1,29 @@
-"""What the suite judges: a library method, a baseline, or any function of the same form."""
+"""What the suite judges and times: a library method, a baseline, or any function of the same form."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal, TypeAlias
 
-from numpy.typing import NDArray
+from logesp._method import Bound, Device
+from logesp_verify.cases.arguments import Answer, Arguments
+from logesp_verify.cases.workloads import Workload
+from logesp_verify.judging.quantities import Quantity
+from logesp_verify.judging.tolerance import DEFAULT_UNITS, Tolerance
+from logesp_verify.support.timing import Timer, timer_of
 
-import logesp
-from logesp._method import Bound, Method
-from logesp_verify.judging.tolerance import Tolerance
-
-if TYPE_CHECKING:
-    from logesp_verify.judging.problem import Quantity
-    from logesp_verify.sweep.skip_policy import Patience
-
-Array: TypeAlias = NDArray[Any]
-#: One value a row, and the gradient if it was asked for.
-Answer: TypeAlias = tuple[Array, Array | None]
+Kind: TypeAlias = Literal["method", "baseline", "outside"]
 
 #: What a function that declares no bound is held to.
-DEFAULT_BOUND = Bound(value=1024, grad=1024, tail=1024, loss=1024, loss_grad=1024)
+DEFAULT_BOUND = Bound(*[DEFAULT_UNITS] * len(Bound._fields))
+
+
+class BadCall(Exception):
+    """The candidate gave no answer that can be measured. ``symptom`` is a word for the kind of fault."""
+
+    def __init__(self, reason: str, symptom: str = "form") -> None:
+        super().__init__(reason)
+        self.symptom = symptom
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,9 @@ class Candidate:
 
     Attributes
     ----------
-    logsumexp_k
-        ``logsumexp_k(scores, k, tau, want_grad)`` for 2-D scores, or None if it offers no F.
-    topk_loss
-        ``topk_loss(scores, labels, k, tau, alpha, want_grad)``, or None if it offers no loss.
-    bound, refusal
+    functions
+        By the name of each quantity that it offers, ``function(*arrays, *numbers, want_grad)``.
+    bound, refusal, work, needs, device
         As in the library's method records.
     unavailable
         Why it cannot run on this machine, or None.
@@ -40,42 +42,38 @@ class Candidate:
         If given, it is held to this and not to its bound.
     want_grads
         The values of ``want_grad`` with which it is called.
-    patience
-        For an outside function, which declares no limits: what has been learnt of them.
+    remote_timer
+        For a function in another process, which keeps its own time.
+    code
+        A line of Python that runs a workload by it.
+    uses_shared_code
+        Whether it leaves a quantity to the library's shared array code.
     """
 
     name: str
-    kind: Literal["method", "baseline", "outside"]
-    logsumexp_k: Callable[[Array, int, float, bool], Answer] | None
-    topk_loss: Callable[[Array, Array, int, float, float, bool], Answer] | None = None
-    bound: Callable[[int], Bound] = lambda n: DEFAULT_BOUND
+    kind: Kind
+    functions: Mapping[str, Callable[..., Answer]]
+    bound: Callable[[int, int], Bound] = lambda n, k: DEFAULT_BOUND
     refusal: Callable[[int, int], str | None] = lambda n, k: None
+    work: Callable[[int, int], float] = lambda n, k: 30 * n * (k + 1)
+    needs: tuple[str, ...] = ()
+    device: Device = field(default_factory=Device)
     unavailable: str | None = None
     tolerance: Tolerance | None = None
     want_grads: tuple[bool, ...] = (True, False)
-    patience: "Patience | None" = None
+    remote_timer: Callable[[Arguments, bool], Timer] | None = None
+    code: Callable[[Workload], str] = lambda workload: ""
+    uses_shared_code: Callable[[Quantity], bool] = lambda quantity: False
 
-    def offers(self, quantity: "Quantity") -> bool:
-        return (self.logsumexp_k if quantity == "F" else self.topk_loss) is not None
+    def offers(self, quantity: Quantity) -> bool:
+        return quantity.name in self.functions
 
+    def prepared(self, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Callable[[], Answer]:
+        """The call, with its arrays already on the device."""
+        arrays = map(self.device.put, arguments.arrays)
+        return partial(self.functions[quantity.name], *arrays, *arguments.numbers, want_grad)
 
-def from_method(method: Method) -> Candidate:
-    """A library method, called as users call it."""
-
-    def logsumexp_k(scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
-        if want_grad:
-            value, grad = logesp.logsumexp_k(scores, k, tau, method=method.name, return_grad=True)
-            return value, grad
-        return logesp.logsumexp_k(scores, k, tau, method=method.name), None
-
-    def topk_loss(scores: Array, labels: Array, k: int, tau: float, alpha: float, want_grad: bool) -> Answer:
-        if want_grad:
-            loss, grad = logesp.topk_loss(
-                scores, labels, k, tau, alpha=alpha, method=method.name, return_grad=True
-            )
-            return loss, grad
-        return logesp.topk_loss(scores, labels, k, tau, alpha=alpha, method=method.name), None
-
-    return Candidate(
-        method.name, "method", logsumexp_k, topk_loss, method.bound, method.refusal, method.why_unavailable
-    )
+    def timer(self, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Timer:
+        if self.remote_timer:
+            return self.remote_timer(arguments, want_grad)
+        return timer_of(self.prepared(quantity, arguments, want_grad), self.device.wait)

@@ -2,16 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from logesp._method import Bound
-from logesp_verify.judging import units
-from logesp_verify.judging.candidate import Answer, Array, Candidate
-from logesp_verify.judging.laws import Subject, broken_laws
+from logesp_verify.cases.arguments import Answer, Arguments, Array
+from logesp_verify.judging.candidate import BadCall, Candidate
+from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
-from logesp_verify.judging.tolerance import on_absolute_scale
+from logesp_verify.judging.quantities import Quantity
+from logesp_verify.judging.tolerance import RELATIVE_MEASURES
 
 Verdict: TypeAlias = Literal["passed", "failed", "refused", "left_out", "declined"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -32,96 +34,84 @@ class Error(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """``reason`` explains every verdict but a pass, and ``symptom`` is a word for the kind of failure."""
+    """``reason`` explains every verdict but a pass.
+
+    For a failure, ``symptom`` is a word for its kind, and ``row`` the row of the case if it lies in one.
+    """
 
     verdict: Verdict
     reason: str = ""
     errors: dict[str, Error] = field(default_factory=dict)
     symptom: str = ""
-
-
-class Misconduct(Exception):
-    """The candidate gave no answer that can be measured."""
-
-    def __init__(self, reason: str, symptom: str = "form") -> None:
-        super().__init__(reason)
-        self.symptom = symptom
+    row: int | None = None
 
 
 def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     """Hold the candidate to its bound, with and without the gradient, and then to the laws."""
-    bound = candidate.bound(problem.scores.shape[1])
+    quantity, arguments = problem.quantity, problem.arguments
+    bounds = quantity.bounds(_bound(candidate, arguments.scores, arguments.k))
     if candidate.tolerance is not None:
-        bound, problem = candidate.tolerance.bound(problem.scores.dtype), _without_tails(problem)
+        bounds = {measure: units for measure, units in bounds.items() if measure not in RELATIVE_MEASURES}
+        relaxed = [quantity.relaxed(exact, *arguments.of_row(i)) for i, exact in enumerate(problem.exact)]
+        problem = replace(problem, exact=relaxed)
     errors: dict[str, Error] = {}
     try:
         for want_grad in candidate.want_grads:
-            _measure(problem, _call(candidate, problem, want_grad), bound, errors)
+            _measure(problem, _call(candidate, quantity, arguments, want_grad), bounds, errors)
             measure, worst = max(errors.items(), key=lambda item: item[1].excess)
             if worst.excess > 1:
                 call = "" if want_grad == candidate.want_grads[0] else " when no gradient is asked for"
                 symptom = "nonfinite" if math.isinf(worst.units) else "error"
-                return Outcome("failed", _describe(measure, worst) + call, errors, symptom)
-        # The laws are about F, and take their tolerances from its gradient.
-        if laws and "grad" in errors and (broken := _first_broken_law(candidate, problem, bound)):
-            return Outcome("failed", broken, errors, "law")
-    except Misconduct as misconduct:
-        return Outcome("failed", str(misconduct), errors, misconduct.symptom)
+                return Outcome("failed", _describe(measure, worst) + call, errors, symptom, worst.row)
+        # The laws take their tolerances from the gradient.
+        applicable = laws and quantity.has_laws and quantity.grad_measure in errors
+        if applicable and (broken := _first_broken_law(candidate, problem)):
+            return Outcome("failed", broken.reason, errors, "law", problem.sources[broken.row])
+    except BadCall as fault:
+        return Outcome("failed", str(fault), errors, fault.symptom)
     return Outcome("passed", errors=errors)
 
 
-def _without_tails(problem: Problem) -> Problem:
-    if problem.labels is None:
-        return problem
-    rows = zip(problem.exact, problem.scores, problem.labels, strict=True)
-    return replace(problem, exact=[on_absolute_scale(e, float(row[y]), problem.alpha) for e, row, y in rows])
+def _bound(candidate: Candidate, scores: Array, k: int) -> Bound:
+    if candidate.tolerance is not None:
+        return candidate.tolerance.bound(scores.dtype)
+    return candidate.bound(scores.shape[1], k)
 
 
-def _call(candidate: Candidate, problem: Problem, want_grad: bool) -> Answer:
+def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Answer:
     """The candidate's answer, checked for everything but accuracy."""
-    scores = problem.scores.copy()
+    arrays = [array.copy() for array in arguments.arrays]
     try:
-        if problem.labels is None:
-            assert candidate.logsumexp_k is not None
-            value, grad = candidate.logsumexp_k(scores, problem.k, problem.tau, want_grad)
-        else:
-            assert candidate.topk_loss is not None
-            labels = problem.labels.copy()
-            value, grad = candidate.topk_loss(
-                scores, labels, problem.k, problem.tau, problem.alpha, want_grad
-            )
-    except Misconduct:
+        value, grad = candidate.functions[quantity.name](*arrays, *arguments.numbers, want_grad)
+    except BadCall:
         raise
     except Exception as error:
-        raise Misconduct(f"raised {type(error).__name__}: {error}", "exception") from error
-    if scores.tobytes() != problem.scores.tobytes():
-        raise Misconduct("wrote to its input", "write")
-    _check_form("value", value, scores[:, 0])
+        raise BadCall(f"raised {type(error).__name__}: {error}", "exception") from error
+    if not arguments.holds(arrays):
+        raise BadCall("wrote to its input", "write")
+    _check_form("value", value, arguments.scores[:, 0])
     if want_grad and not (grad is None and candidate.kind == "outside"):
-        _check_form("gradient", grad, scores)
+        _check_form("gradient", grad, arguments.scores)
     return value, grad if want_grad else None
 
 
 def _check_form(what: str, result: object, like: Array) -> None:
     if not isinstance(result, np.ndarray):
-        raise Misconduct(f"its {what} is of type {type(result).__name__}, not a NumPy array")
+        raise BadCall(f"its {what} is of type {type(result).__name__}, not a NumPy array")
     if result.shape != like.shape:
-        raise Misconduct(f"its {what} has shape {result.shape}, not {like.shape}")
+        raise BadCall(f"its {what} has shape {result.shape}, not {like.shape}")
     if result.dtype != like.dtype:
-        raise Misconduct(f"its {what} has dtype {result.dtype}, not {like.dtype}")
+        raise BadCall(f"its {what} has dtype {result.dtype}, not {like.dtype}")
 
 
-def _measure(problem: Problem, answer: Answer, bound: Bound, worst: dict[str, Error]) -> None:
+def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: dict[str, Error]) -> None:
     """Raise the entries of ``worst`` to this answer's errors."""
-    errors = units.errors if problem.labels is None else units.loss_errors
-    value, grad = answer
+    (value, grad), dtype = answer, problem.arguments.scores.dtype
     for row, exact in enumerate(problem.exact):
-        found = errors(exact, value[row], None if grad is None else grad[row], problem.scores.dtype)
+        found = problem.quantity.errors(exact, value[row], None if grad is None else grad[row], dtype)
         for measure, size in found.items():
-            if measure == "tail" and math.isinf(bound.tail):
-                continue
-            if measure not in worst or size > worst[measure].units:
-                worst[measure] = Error(float(size), float(getattr(bound, measure)), row)
+            if measure in bounds and (measure not in worst or size > worst[measure].units):
+                worst[measure] = Error(float(size), float(bounds[measure]), problem.sources[row])
 
 
 def _describe(measure: str, error: Error) -> str:
@@ -130,13 +120,14 @@ def _describe(measure: str, error: Error) -> str:
     return f"{measure} is off by {error.units:.4g} units (bound {error.bound:.4g})"
 
 
-def _first_broken_law(candidate: Candidate, problem: Problem, bound: Bound) -> str | None:
+def _first_broken_law(candidate: Candidate, problem: Problem) -> BrokenLaw | None:
     def function(scores: Array, k: int, tau: float) -> tuple[Array, Array]:
-        value, grad = _call(candidate, Problem(scores, k, tau, exact=[]), want_grad=True)
+        value, grad = _call(candidate, problem.quantity, Arguments(scores, k, tau), want_grad=True)
         if grad is None:
-            raise Misconduct(f"gave a gradient, and then none at k = {k}, τ = {tau!r}")
+            raise BadCall(f"gave a gradient, and then none at k = {k}, τ = {tau!r}")
         return value, grad
 
-    n = problem.scores.shape[1]
-    subject = Subject(function, bound, accepts=lambda k: candidate.refusal(n, k) is None)
-    return next(broken_laws(subject, problem.scores, problem.k, problem.tau), None)
+    scores, k, tau, *_ = problem.arguments
+    n = scores.shape[1]
+    subject = Subject(function, partial(_bound, candidate, scores), lambda k: not candidate.refusal(n, k))
+    return next(broken_laws(subject, scores, k, tau), None)

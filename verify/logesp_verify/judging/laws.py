@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from logesp._method import Bound
-from logesp_verify.judging.candidate import Array
+from logesp_verify.cases.arguments import Array
 
 #: Rows with larger or non-finite scores are left to the reference: the changes would overflow.
 MAX_MAGNITUDE = 1e30
@@ -33,10 +33,10 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Subject:
-    """A function under test, and what it promises."""
+    """A function under test, what it promises at each k, and which k it takes."""
 
     function: Callable[[Array, int, float], tuple[Array, Array]]
-    bound: Bound
+    bound: Callable[[int], Bound]
     accepts: Callable[[int], bool]
 
     def __call__(self, scores: Array, k: int, tau: float) -> Estimate:
@@ -45,14 +45,20 @@ class Subject:
         terms = grad * scores
         scale = np.abs(terms).sum(axis=1) + np.abs(value - terms.sum(axis=1)) + tau
         unit = float(info.eps) * scale + float(info.tiny)
-        return Estimate(value, grad, self.bound.value * unit, self.bound.grad * float(info.eps))
+        bound = self.bound(k)
+        return Estimate(value, grad, bound.value * unit, bound.grad * float(info.eps))
 
 
-#: Pairs of a discrepancy and its tolerance.
-Checks: TypeAlias = Iterator[tuple[Array, Array | float]]
+class BrokenLaw(NamedTuple):
+    reason: str
+    row: int
 
 
-def _agree(left: Estimate, right: Estimate) -> Checks:
+#: Pairs of a discrepancy and its tolerance, by row.
+Discrepancies: TypeAlias = Iterator[tuple[Array, Array | float]]
+
+
+def _agree(left: Estimate, right: Estimate) -> Discrepancies:
     yield left.value - right.value, left.value_slack + right.value_slack
     yield left.grad - right.grad, left.grad_slack + right.grad_slack
 
@@ -67,12 +73,12 @@ def _plus(estimate: Estimate, term: Array) -> Estimate:
     return estimate._replace(value=estimate.value + term, value_slack=estimate.value_slack + 2 * rounding)
 
 
-def total(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def total(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """Σπ = k."""
     yield _row_sums(base.grad) - k, scores.shape[1] * base.grad_slack
 
 
-def shift(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def shift(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """F(s + c) = F(s) + kc."""
     step = 2 * np.abs(scores).max(axis=1, keepdims=True)
     raised = scores + step
@@ -80,20 +86,21 @@ def shift(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Chec
     yield from _agree(f(raised, k, tau), _plus(f(lowered, k, tau), k * step[:, 0].astype(np.float64)))
 
 
-def scale(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def scale(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """F(4s, 4τ) = 4F(s, τ)."""
     scaled = base._replace(value=4 * base.value, value_slack=4 * base.value_slack)
     yield from _agree(f(4 * scores, k, 4 * tau), scaled)
 
 
-def permutation(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def permutation(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """Neither the order of the classes nor that of the rows matters."""
     order = np.random.default_rng(k).permutation(scores.shape[1])
-    moved = Estimate(base.value[::-1], base.grad[::-1, order], base.value_slack[::-1], base.grad_slack)
-    yield from _agree(f(scores[::-1, order], k, tau), moved)
+    moved = f(scores[::-1, order], k, tau)
+    back = Estimate(moved.value[::-1], moved.grad[::-1], moved.value_slack[::-1], moved.grad_slack)
+    yield from _agree(back, base._replace(grad=base.grad[:, order]))
 
 
-def complement(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def complement(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """F_k(s) = Σs + F_{n−k}(−s): to choose k is to leave out n − k."""
     n = scores.shape[1]
     if n - k <= max(k, MAX_COMPLEMENT_N) and f.accepts(n - k):
@@ -101,7 +108,7 @@ def complement(f: Subject, scores: Array, k: int, tau: float, base: Estimate) ->
         yield from _agree(base, _plus(rest._replace(grad=1 - rest.grad), _row_sums(scores)))
 
 
-def logsumexp(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Checks:
+def logsumexp(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """k = 1 is SciPy's log-sum-exp."""
     from scipy import special
 
@@ -116,15 +123,18 @@ def logsumexp(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> 
 LAWS = (total, shift, scale, permutation, complement, logsumexp)
 
 
-def broken_laws(f: Subject, scores: Array, k: int, tau: float) -> Iterator[str]:
-    """A sentence for each law that ``f`` breaks on these scores."""
-    scores = scores[(np.abs(scores) <= MAX_MAGNITUDE).all(axis=1)]
-    if len(scores) == 0 or tau > MAX_MAGNITUDE:
+def broken_laws(f: Subject, scores: Array, k: int, tau: float) -> Iterator[BrokenLaw]:
+    """Each law that ``f`` breaks on these scores, and the row where it does so most."""
+    rows = np.flatnonzero((np.abs(scores) <= MAX_MAGNITUDE).all(axis=1))
+    if len(rows) == 0 or tau > MAX_MAGNITUDE:
         return
+    scores = scores[rows]
     base = f(scores, k, tau)
     for law in LAWS:
+        excess = np.zeros(len(rows))
         with np.errstate(all="ignore"):
-            ratios = [np.max(np.abs(gap) / slack) for gap, slack in law(f, scores, k, tau, base)]
-        excess = np.max(ratios, initial=0)
-        if not excess <= 1:
-            yield f"breaks the {law.__name__} law by {excess:.3g} times its tolerance"
+            for gap, slack in law(f, scores, k, tau, base):
+                excess = np.maximum(excess, (np.abs(gap) / slack).reshape(len(rows), -1).max(axis=1))
+        if not excess.max() <= 1:
+            reason = f"breaks the {law.__name__} law by {excess.max():.3g} times its tolerance"
+            yield BrokenLaw(reason, int(rows[excess.argmax()]))

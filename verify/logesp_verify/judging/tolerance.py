@@ -1,16 +1,15 @@
 """The error that a user accepts, as opposed to the bound that a method declares."""
 
-import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from logesp._method import Bound
-from logesp_verify.reference.result import EPS, Exact
 
 DEFAULT_UNITS = 1024
+#: A tolerance does not ask for these.
+RELATIVE_MEASURES = ("tail",)
 
 
 class Tolerance(NamedTuple):
@@ -26,15 +25,8 @@ class Tolerance(NamedTuple):
 
     def bound(self, dtype: DTypeLike) -> Bound:
         units = self.absolute(dtype) / epsilon(dtype)
-        return Bound(value=units, grad=units, tail=math.inf, loss=units, loss_grad=units)
+        return Bound(*[units] * len(Bound._fields))
 
 
 def epsilon(dtype: DTypeLike) -> float:
     return float(np.finfo(np.dtype(dtype).name).eps)
-
-
-def on_absolute_scale(loss: Exact, own_score: float, alpha: float) -> Exact:
-    """The exact loss, with error units that do not shrink as it vanishes."""
-    terms = (own_score, alpha, loss.tau)
-    floor = sum(EPS * abs(term) for term in terms if math.isfinite(term))
-    return replace(loss, value_unit=loss.value_unit + floor, grad_scale=1.0)

@@ -1,7 +1,7 @@
 """Other people's implementations, run in a process of their own. See docs/your-own-code.md.
 
 ``loading`` finds a function; ``serve`` calls it in the child, and ``worker`` is the parent's end.
-``function`` presents it to the judge, ``patience`` spares it cases, and ``scope`` says where it holds.
+``function`` makes a candidate of it, and ``forecast`` learns what its calls cost.
 """
 
 from logesp_verify.outside.loading import LoadError, load

@@ -1,69 +1,91 @@
-"""An outside function in the form that the judge knows."""
+"""An outside function as a candidate."""
 
-from typing import NamedTuple, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
 
-from logesp_verify.judging.candidate import Answer, Array, Candidate
-from logesp_verify.judging.judge import Misconduct
+import numpy as np
+
+from logesp_verify.cases.arguments import Answer, Arguments, Array
+from logesp_verify.cases.workloads import Workload
+from logesp_verify.judging.candidate import BadCall, Candidate
+from logesp_verify.judging.quantities import F, Quantity
 from logesp_verify.judging.tolerance import Tolerance
-from logesp_verify.outside.protocol import Request
+from logesp_verify.outside.answers import as_answer
+from logesp_verify.outside.forecast import Forecast
+from logesp_verify.outside.loading import load
+from logesp_verify.outside.protocol import Invocation
 from logesp_verify.outside.worker import Worker
-from logesp_verify.sweep.skip_policy import Patience
+from logesp_verify.support.timing import Timer
 
 
 class Convention(NamedTuple):
     """How outside functions are called."""
 
     torch: bool = False
-    loss: bool = False
+    quantity: Quantity = F
     timeout: float = 5.0
 
 
-class Function:
-    """A context manager, whose worker lives from entry to exit."""
-
-    def __init__(self, spec: str, convention: Convention) -> None:
-        self.spec = spec
-        self.convention = convention
-        self.worker = Worker(spec, convention.torch, convention.timeout)
-        self._patience = Patience()
-        self._has_printed = False
-
-    def __enter__(self) -> Self:
-        try:
-            self.worker.start()
-        except BaseException:  # Ctrl-C during a slow import
-            self.worker.stop()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.worker.stop()
-
-    def candidate(self) -> Candidate:
-        return Candidate(
-            self.spec,
+@contextmanager
+def in_worker(spec: str, convention: Convention) -> Iterator[Candidate]:
+    """The function in a process of its own, which lives as long as the block."""
+    worker, quantity = Worker(spec, convention.torch, convention.timeout), convention.quantity
+    function = _RemoteFunction(worker, quantity)
+    try:
+        worker.start()
+        yield Candidate(
+            spec,
             "outside",
-            None if self.convention.loss else self._logsumexp_k,
-            self._topk_loss if self.convention.loss else None,
+            {quantity.name: function},
+            work=function.forecast.work,
+            needs=("torch",) if convention.torch else (),
             tolerance=Tolerance(),
             want_grads=(True,),
-            patience=self._patience,
+            remote_timer=function.timer,
+            code=partial(_code, spec, quantity),
         )
+    finally:
+        worker.stop()
 
-    def _logsumexp_k(self, scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
-        return self._answer(Request((scores,), (k, tau), want_grad))
 
-    def _topk_loss(
-        self, scores: Array, labels: Array, k: int, tau: float, alpha: float, want_grad: bool
-    ) -> Answer:
-        return self._answer(Request((scores, labels), (k, tau, alpha), want_grad))
+def in_process(spec: str) -> Candidate:
+    """F by a function that is called in this process, so that asv times no pipe with it."""
+    function = load(spec)
 
-    def _answer(self, request: Request) -> Answer:
-        reply = self.worker.ask(request)
-        if not request.is_trivial:
-            self._patience.note_call(request.arrays[0].shape[1], int(request.numbers[0]), reply.seconds)
+    def logsumexp_k(scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
+        return as_answer(function(scores, k, tau), scores.dtype)
+
+    return Candidate(spec, "outside", {F.name: logsumexp_k})
+
+
+class _RemoteFunction:
+    def __init__(self, worker: Worker, quantity: Quantity) -> None:
+        self.forecast = Forecast()
+        self._worker, self._operands = worker, len(quantity.operands)
+        self._has_printed = False
+
+    def __call__(self, scores: Array, *rest: Any) -> Answer:
+        k, tau, *parameters, want_grad = rest[self._operands :]
+        invocation = Invocation(
+            Arguments(scores, k, tau, rest[: self._operands], tuple(parameters)), want_grad
+        )
+        reply = self._worker.ask(invocation)
+        if not invocation.is_trivial:
+            self.forecast.note(scores.shape[1], k, reply.seconds)
         if reply.printed and not self._has_printed:  # once, or a stray print would hide every other finding
             self._has_printed = True
-            raise Misconduct(f"printed {reply.printed!r} to standard output", "print")
+            raise BadCall(f"printed {reply.printed!r} to standard output", "print")
         assert reply.value is not None
         return reply.value, reply.grad
+
+    def timer(self, arguments: Arguments, want_grad: bool) -> Timer:
+        """The worker keeps the time, so that sending it the data is not counted."""
+        return lambda calls: self._worker.ask(Invocation(arguments, want_grad, calls)).seconds
+
+
+def _code(spec: str, quantity: Quantity, workload: Workload) -> str:
+    numbers = quantity.typical(np.zeros((1, 1)), workload.k, workload.tau).numbers
+    arguments = ", ".join(["scores", *quantity.operands, *map(repr, numbers)])
+    return f"from logesp_verify.outside import load; result = load({spec!r})({arguments})"

@@ -1,27 +1,29 @@
-"""The worker process: load one function, and answer requests until they end."""
+"""The worker process: load one function, and answer invocations until they end."""
 
 import faulthandler
 import os
 import pickle
 import sys
 import tempfile
-import time
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import IO, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from logesp_verify.outside.answers import as_answer
 from logesp_verify.outside.loading import LoadError, load
-from logesp_verify.outside.protocol import Reply, Request
+from logesp_verify.outside.protocol import Invocation, Reply
+from logesp_verify.support.timing import timer_of
 
 QUOTED_BYTES = 60
 
 
 def main(spec: str, arrays: str, load_seconds: str) -> None:
-    # The function must neither read our requests nor print into our replies.
+    # The function must neither read our invocations nor print into our replies.
     with (
-        open(os.dup(0), "rb") as requests,
+        open(os.dup(0), "rb") as invocations,
         open(os.dup(1), "wb") as replies,
         tempfile.TemporaryFile() as stdout,
     ):
@@ -42,10 +44,10 @@ def main(spec: str, arrays: str, load_seconds: str) -> None:
             send(Reply(fault=str(error)))
             return
         send(Reply())
-        while requests.peek(1):
-            request, seconds = pickle.load(requests)
+        while invocations.peek(1):
+            invocation, seconds = pickle.load(invocations)
             _die_after(seconds)
-            send(_answer(function, request, arrays == "torch"))
+            send(_answer(function, invocation, arrays == "torch"))
 
 
 def _die_after(seconds: float) -> None:
@@ -64,54 +66,45 @@ def _drain(stdout: IO[bytes]) -> str:
     return printed.decode(errors="replace")
 
 
-def _answer(function: Callable[..., Any], request: Request, on_torch: bool) -> Reply:
-    arrays = [array.copy() for array in request.arrays]
-    call = _torch_call(function, arrays, request) if on_torch else lambda: function(*arrays, *request.numbers)
+def _answer(function: Callable[..., Any], invocation: Invocation, on_torch: bool) -> Reply:
+    arguments, results = invocation.arguments, deque[Any](maxlen=1)
+    arrays = [array.copy() for array in arguments.arrays]
+    call = (
+        _torch_call(function, arrays, invocation)
+        if on_torch
+        else partial(function, *arrays, *arguments.numbers)
+    )
     try:
-        start = time.perf_counter()
-        for _ in range(request.timed_calls or 1):
-            result = call()
-        seconds = time.perf_counter() - start
+        seconds = timer_of(lambda: results.append(call()))(invocation.timed_calls or 1)
     except BaseException as error:  # sys.exit() too
         return Reply(fault=f"raised {type(error).__name__}: {error}", symptom="exception")
-    if any(ours.tobytes() != theirs.tobytes() for ours, theirs in zip(request.arrays, arrays, strict=True)):
+    if not arguments.holds(arrays):
         return Reply(fault="wrote to its input", symptom="write")
-    if request.timed_calls:
+    if invocation.timed_calls:
         return Reply(seconds=seconds)
-    value, grad = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
     try:
-        dtype = request.arrays[0].dtype
-        return Reply(_rounded(value, dtype), None if grad is None else _rounded(grad, dtype), seconds)
+        return Reply(*as_answer(results[0], arguments.scores.dtype), seconds)
     except Exception as error:
         return Reply(fault=f"returned neither values nor (values, gradient): {error}", symptom="form")
 
 
 def _torch_call(
-    function: Callable[..., Any], arrays: list[NDArray[Any]], request: Request
+    function: Callable[..., Any], arrays: list[NDArray[Any]], invocation: Invocation
 ) -> Callable[[], Any]:
     import torch
 
     scores, *labels = map(torch.from_numpy, arrays)
-    scores.requires_grad_(request.want_grad)
+    scores.requires_grad_(invocation.want_grad)
 
     def call() -> Any:
-        value = function(scores, *labels, *request.numbers)
-        if not (request.want_grad and isinstance(value, torch.Tensor)):
+        value = function(scores, *labels, *invocation.arguments.numbers)
+        if not (invocation.want_grad and isinstance(value, torch.Tensor)):
             return value
         if not value.requires_grad:
             return value, torch.zeros_like(scores)
         return value, *torch.autograd.grad(value.sum(), scores, materialize_grads=True)
 
     return call
-
-
-def _rounded(result: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A function may work, and answer, in a wider dtype than it was given."""
-    array = np.asarray(result.detach().cpu() if hasattr(result, "detach") else result)
-    if array.dtype.kind not in "fiu":
-        raise TypeError(f"{type(result).__name__} holds no real numbers")
-    with np.errstate(all="ignore"):
-        return array.astype(dtype)
 
 
 if __name__ == "__main__":

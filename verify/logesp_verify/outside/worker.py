@@ -9,9 +9,9 @@ import tempfile
 import threading
 from contextlib import suppress
 
-from logesp_verify.judging.judge import Misconduct
+from logesp_verify.judging.candidate import BadCall
 from logesp_verify.outside.loading import LoadError
-from logesp_verify.outside.protocol import Reply, Request
+from logesp_verify.outside.protocol import Invocation, Reply
 
 #: Importing, and the first call in a dtype, may compile; they get this many times the timeout.
 COMPILE_FACTOR = 6
@@ -41,24 +41,24 @@ class Worker:
         )
         try:
             fault = self._exchange(None, seconds).fault
-        except Misconduct as misconduct:
-            fault = f"{self.spec}: on being imported, it {misconduct}"
+        except BadCall as bad_call:
+            fault = f"{self.spec}: on being imported, it {bad_call}"
         if fault:
             self.stop()
             raise LoadError(fault)
 
-    def ask(self, request: Request) -> Reply:
-        """Raise `Misconduct` unless the function answers."""
+    def ask(self, invocation: Invocation) -> Reply:
+        """Raise `BadCall` unless the function answers."""
         if self._process is None:
             self.start()
-        dtype = request.arrays[0].dtype.name
+        dtype = invocation.arguments.scores.dtype.name
         may_compile = dtype not in self._dtypes_seen and not self._has_hung
         # A new worker has to compile again, which takes about as long as the slowest call so far.
         seconds = self._timeout * (COMPILE_FACTOR if may_compile else 1) + 2 * self._slowest
-        reply = self._exchange(request, seconds)
+        reply = self._exchange(invocation, seconds)
         if reply.fault:
-            raise Misconduct(reply.fault, reply.symptom)
-        if not request.is_trivial:
+            raise BadCall(reply.fault, reply.symptom)
+        if not invocation.is_trivial:
             self._dtypes_seen.add(dtype)
         self._slowest = max(self._slowest, reply.seconds)
         return reply
@@ -70,7 +70,7 @@ class Worker:
             with suppress(OSError), self._stderr, process:  # closes the pipes, and waits
                 pass
 
-    def _exchange(self, request: Request | None, seconds: float) -> Reply:
+    def _exchange(self, invocation: Invocation | None, seconds: float) -> Reply:
         process, late = self._process, threading.Event()
         assert process
         assert process.stdin
@@ -85,8 +85,8 @@ class Worker:
         alarm.start()
         try:
             with suppress(EOFError, OSError, pickle.UnpicklingError):
-                if request is not None:
-                    pickle.dump((request, seconds), process.stdin)
+                if invocation is not None:
+                    pickle.dump((invocation, seconds), process.stdin)
                     process.stdin.flush()
                 reply: Reply = pickle.load(process.stdout)
                 if not late.is_set():
@@ -98,9 +98,9 @@ class Worker:
         self.stop()
         if late.is_set():
             self._has_hung = True
-            raise Misconduct(f"gave no answer within {seconds:.2g} s (see --timeout)", "hang")
+            raise BadCall(f"gave no answer within {seconds:.2g} s (see --timeout)", "hang")
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        raise Misconduct(f"crashed the interpreter ({cause}){last_words}", "crash")
+        raise BadCall(f"crashed the interpreter ({cause}){last_words}", "crash")
 
     def _last_words(self) -> str:
         size = self._stderr.seek(0, os.SEEK_END)

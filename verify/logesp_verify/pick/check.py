@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from logesp_verify import reference
 from logesp_verify.cases.sample import MAX_ROWS, MAX_SCORES
-from logesp_verify.judging.problem import Problem, pose
-from logesp_verify.pick.ladder import Size, Workload
+from logesp_verify.judging.problem import DECLINED, Problem, pose
+from logesp_verify.pick.ladder import Ladder, Size
 
 #: By the reference's count of operations, so that every machine checks the same rows.
 REFERENCE_SECONDS = 3.0
@@ -14,20 +13,20 @@ REFERENCE_SECONDS = 3.0
 MAX_N = 2**20
 
 
-def affordable_problem(workload: Workload) -> tuple[Size, Problem] | None:
+def affordable_problem(ladder: Ladder) -> tuple[Size, Problem] | None:
     """How much of the workload was taken, and its exact solution; None if the reference declines it all."""
-    for size in _sizes(workload):
-        scores, k = workload.sample(size), workload.order(size.n)
-        with suppress(reference.TooCostly, ArithmeticError):  # the second: it could not confirm itself
-            return size, pose(workload.quantity, scores, k, workload.tau, REFERENCE_SECONDS)
+    for size in _sizes(ladder):
+        scores, k = ladder.sample(size), ladder.order(size.n)
+        with suppress(*DECLINED):
+            return size, pose(ladder.quantity, scores, k, ladder.workload.tau, REFERENCE_SECONDS)
     return None
 
 
-def _sizes(workload: Workload) -> Iterator[Size]:
+def _sizes(ladder: Ladder) -> Iterator[Size]:
     """Fewer and fewer whole rows, then one row ever shorter."""
-    rows, n = workload.size
+    rows, n = ladder.size
     rows = min(rows, MAX_ROWS, MAX_SCORES // n)
     while rows > 1:
         yield Size(rows, n)
         rows //= 2
-    yield from (size for size in reversed(workload.ladder) if size.rows == 1 and size.n <= MAX_N)
+    yield from (size for size in reversed(ladder.sizes) if size.rows == 1 and size.n <= MAX_N)

@@ -1,4 +1,4 @@
-"""The user's problem, and smaller problems like it."""
+"""The user's workload, and a ladder of smaller ones like it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.sample import evenly_spaced
-from logesp_verify.judging.candidate import Array
-from logesp_verify.judging.problem import Quantity
+from logesp_verify.cases.workloads import Workload
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.support.timing import Timer
 from logesp_verify.support.usage import UsageError, check_order
 
 #: No more scores than this are held in memory.
@@ -24,36 +27,29 @@ class Size(NamedTuple):
     n: int
 
 
-class Batch(NamedTuple):
-    """The arguments of one call. ``labels`` is None for F."""
-
-    scores: Array
-    labels: Array | None
-    k: int
-    tau: float
-    want_grad: bool
-
-
 @dataclass(frozen=True)
-class Workload:
+class Ladder:
     """``stored`` holds a file's rows; without it the scores are standard normal."""
 
-    size: Size
-    k: int
-    tau: float
-    dtype: str
-    quantity: Quantity = "F"
-    want_grad: bool = True
+    workload: Workload
     stored: Array | None = None
     description: str = "standard normal scores"
 
     def __post_init__(self) -> None:
-        check_order(self.k, self.size.n)
-        if self.quantity == "loss" and self.k == 0:
-            raise UsageError("the loss needs --k 1 or more")
+        check_order(self.workload.k, self.workload.n)
+        if self.workload.k < self.quantity.lowest_k:
+            raise UsageError(f"{self.quantity.title.lower()} needs --k {self.quantity.lowest_k} or more")
+
+    @property
+    def quantity(self) -> Quantity:
+        return QUANTITIES[self.workload.quantity]
+
+    @property
+    def size(self) -> Size:
+        return Size(self.workload.rows, self.workload.n)
 
     @cached_property
-    def ladder(self) -> list[Size]:
+    def sizes(self) -> list[Size]:
         """Sizes up to the largest that is held: first one row grows, then the number of rows."""
         n = min(self.size.n, MAX_SCORES)
         sizes = [Size(min(self.size.rows, MAX_SCORES // n), n)]
@@ -65,16 +61,14 @@ class Workload:
 
     def order(self, n: int) -> int:
         """The k of a row shortened to n scores: in proportion, but for the two ends."""
-        lowest, highest = min(self.k, KEPT_ORDER), n - min(self.size.n - self.k, KEPT_ORDER)
-        return min(max(round(self.k * n / self.size.n), lowest), highest)
+        lowest, highest = min(self.workload.k, KEPT_ORDER), n - min(self.size.n - self.workload.k, KEPT_ORDER)
+        return min(max(round(self.workload.k * n / self.size.n), lowest), highest)
 
-    def batch(self, size: Size) -> Batch:
-        """The first rows, for timing."""
+    def timer(self, candidate: Candidate, size: Size) -> Timer:
+        """A timer of the candidate on the first rows."""
         scores = _thinned(self._held[: size.rows], size.n)
-        labels = (
-            np.random.default_rng(0).integers(size.n, size=size.rows) if self.quantity == "loss" else None
-        )
-        return Batch(scores, labels, self.order(size.n), self.tau, self.want_grad)
+        arguments = self.quantity.typical(scores, self.order(size.n), self.workload.tau)
+        return candidate.timer(self.quantity, arguments, self.workload.want_grad)
 
     def sample(self, size: Size) -> Array:
         """Evenly spaced rows, for checking."""
@@ -84,14 +78,14 @@ class Workload:
 
     @cached_property
     def _held(self) -> Array:
-        rows, n = self.ladder[-1]
+        rows, n = self.sizes[-1]
         if self.stored is not None:
             return self._cast(_thinned(self.stored[:rows], n))
         return self._cast(np.random.default_rng(0).standard_normal((rows, n)))
 
     def _cast(self, scores: Array) -> Array:
         with np.errstate(over="ignore"):
-            return np.array(scores, self.dtype, order="C")
+            return np.array(scores, self.workload.dtype, order="C")
 
 
 def _thinned(scores: Array, n: int) -> Array:

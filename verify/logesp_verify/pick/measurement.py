@@ -1,14 +1,14 @@
-"""What the contest has found out about one entrant."""
+"""What has been found out about one candidate."""
 
-import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from logesp_verify.candidates.methods import Entrant
-from logesp_verify.judging.judge import Misconduct, Outcome
+from logesp_verify.judging.candidate import BadCall, Candidate
+from logesp_verify.judging.judge import Outcome
 from logesp_verify.pick.probe import Probe
+from logesp_verify.support.timing import Timing
 
 Status: TypeAlias = Literal[
     "qualified", "excluded", "unavailable", "refused", "too_slow", "unchecked", "inaccurate", "failed"
@@ -16,10 +16,10 @@ Status: TypeAlias = Literal[
 
 
 @dataclass
-class Standing:
+class Measurement:
     """``times`` are for one call on the whole workload, scaled up from the probe's size if need be."""
 
-    entrant: Entrant
+    candidate: Candidate
     status: Status = "qualified"
     reason: str | None = None
     first_call: float | None = None
@@ -32,23 +32,18 @@ class Standing:
         return self.status == "qualified"
 
     @property
-    def seconds(self) -> float:
-        return statistics.median(self.times)
-
-    @property
-    def quartiles(self) -> tuple[float, float]:
-        low, _, high = statistics.quantiles(self.times, method="inclusive")
-        return low, high
+    def timing(self) -> Timing:
+        return Timing.of(self.times)
 
     def rule_out(self, status: Status, reason: str) -> None:
         self.status, self.reason = status, reason
 
     @contextmanager
-    def at_risk(self) -> Iterator[None]:
-        """An exception ends this entrant's contest, and nobody else's."""
+    def catching_faults(self) -> Iterator[None]:
+        """An exception rules out this candidate, and no other."""
         try:
             yield
-        except Misconduct as misconduct:
-            self.rule_out("failed", str(misconduct))
+        except BadCall as fault:
+            self.rule_out("failed", str(fault))
         except Exception as error:
             self.rule_out("failed", f"raised {type(error).__name__}: {error}")

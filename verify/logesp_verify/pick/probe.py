@@ -1,10 +1,10 @@
-"""Feel the way up a ladder of sizes, so that no long call is ever started."""
+"""Time ever larger sizes, so that no long call is ever started."""
 
 import math
 from typing import NamedTuple
 
-from logesp_verify.candidates.methods import Entrant
-from logesp_verify.pick.ladder import Size, Workload
+from logesp_verify.judging.candidate import Candidate
+from logesp_verify.pick.ladder import Ladder, Size
 
 #: A call this short is repeated, since one stall of the machine would swamp it.
 NOISY_SECONDS = 0.05
@@ -28,21 +28,21 @@ class Probe(NamedTuple):
         return self.seconds * self.growth(size)
 
 
-def climb(entrant: Entrant, workload: Workload, limit: float) -> Probe:
+def climb(candidate: Candidate, ladder: Ladder, limit: float) -> Probe:
     """Go up until the next call should take more than ``limit`` seconds."""
-    first, *rest = workload.ladder
-    probe = Probe(first, _seconds(entrant, workload, first))
+    first, *rest = ladder.sizes
+    probe = Probe(first, _seconds(candidate, ladder, first))
     for size in rest:
         if probe.forecast(size) > limit:
             break
-        seconds, power = _seconds(entrant, workload, size), probe.power
+        seconds, power = _seconds(candidate, ladder, size), probe.power
         if size.n > probe.size.n:
             power = min(max(math.log(seconds / probe.seconds, size.n / probe.size.n), 1), MAX_POWER)
         probe = Probe(size, seconds, power)
     return probe
 
 
-def _seconds(entrant: Entrant, workload: Workload, size: Size) -> float:
-    timer = entrant.timer(workload.batch(size))
+def _seconds(candidate: Candidate, ladder: Ladder, size: Size) -> float:
+    timer = ladder.timer(candidate, size)
     seconds = timer(1)
     return max(min(seconds, timer(1)) if seconds < NOISY_SECONDS else seconds, 1e-9)

@@ -1,4 +1,4 @@
-"""Reduce a row to the scores that contend for the k places."""
+"""Reduce a row to its active scores: those whose place among the k is in doubt."""
 
 from dataclasses import dataclass
 
@@ -15,43 +15,43 @@ REACH = 800
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
+class ActiveSet:
     """The scores within reach of the k-th largest, in groups of equals from the largest down."""
 
     values: Floats
     counts: NDArray[np.intp]
-    places: int  # what the certain scores leave of k: from 1 to the number of contenders
+    places: int  # what the certain scores leave of k: from 1 to the number of active scores
     centre: float  # the k-th largest score
     temperature: Real
     certain: NDArray[np.bool_]  # over the row: chosen outright
-    contends: NDArray[np.bool_]  # over the row
-    group: NDArray[np.intp]  # over the contenders, in the row's order
+    members: NDArray[np.bool_]  # over the row
+    group: NDArray[np.intp]  # over the active scores, in the row's order
 
     @property
     def size(self) -> int:
         return self.group.size
 
-    def winners(self) -> NDArray[np.intp]:
+    def chosen(self) -> NDArray[np.intp]:
         """How many of each group are among the k largest."""
         above = np.cumsum(self.counts) - self.counts
         return np.clip(self.places - above, 0, self.counts)
 
     def spread(self, by_group: Floats) -> Floats:
         """Numbers by group, on the last axis, laid out over the row, with 0 for the settled scores."""
-        by_score = np.zeros((*by_group.shape[:-1], self.contends.size))
-        by_score[..., self.contends] = by_group[..., self.group]
+        by_score = np.zeros((*by_group.shape[:-1], self.members.size))
+        by_score[..., self.members] = by_group[..., self.group]
         return by_score
 
 
-def contest_of(scores: Floats, k: int, tau: float, *, times: int = 1) -> Contest:
-    """The contest at the temperature `times`·`tau`, in a row with k ≥ 1 unmasked scores and no NaN."""
+def active_set_of(scores: Floats, k: int, tau: float, *, times: int = 1) -> ActiveSet:
+    """The active set at the temperature `times`·`tau`, in a row with k ≥ 1 unmasked scores and no NaN."""
     centre = float(np.partition(scores, -k)[-k])
-    contends = scores == centre
+    members = scores == centre
     if np.isfinite(centre):
         with np.errstate(over="ignore"):
-            contends = np.isfinite(scores) & (np.abs(scores - centre) <= REACH * times * tau)
-    certain = (scores > centre) & ~contends
-    negated, group, counts = np.unique(-scores[contends], return_inverse=True, return_counts=True)
+            members = np.isfinite(scores) & (np.abs(scores - centre) <= REACH * times * tau)
+    certain = (scores > centre) & ~members
+    negated, group, counts = np.unique(-scores[members], return_inverse=True, return_counts=True)
     with precision(EXACT_BITS):
         temperature = mpfr(tau) * times
-    return Contest(-negated, counts, k - int(certain.sum()), centre, temperature, certain, contends, group)
+    return ActiveSet(-negated, counts, k - int(certain.sum()), centre, temperature, certain, members, group)

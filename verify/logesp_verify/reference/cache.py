@@ -19,9 +19,9 @@ VERSION = 1  # raise it whenever an answer or the layout of an entry changes
 WORTH_KEEPING_SECONDS = 2e-3
 SECONDS_PER_SCORE = 2e-7  # hashing and moving an entry's bytes
 
-# The first hex digit of a key names one of 16 shelves, so that a write has only one to tidy.
-SHELF_BYTES = 32 * 2**20
-SHELF_ENTRIES = 512
+# The first hex digit of a key names one of 16 shards, so that a write has only one to tidy.
+SHARD_BYTES = 32 * 2**20
+SHARD_ENTRIES = 512
 SUFFIX = ".exact"
 
 
@@ -68,18 +68,18 @@ def _store(path: Path, answer: Exact) -> None:
     scalars = [answer.value, answer.value_low, answer.value_unit, answer.grad_scale, answer.tau]
     payload = np.concatenate([scalars, answer.grad, answer.grad_low]).astype("<f8").tobytes()
     entry = _checksum(path, payload) + payload
-    if len(entry) <= SHELF_BYTES:
+    if len(entry) <= SHARD_BYTES:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, entry)
         _tidy(path.parent)
 
 
-def _tidy(shelf: Path) -> None:
+def _tidy(shard: Path) -> None:
     """Keep the most recently used entries that fit."""
-    entries = [entry for entry in os.scandir(shelf) if entry.name.endswith(SUFFIX)]
+    entries = [entry for entry in os.scandir(shard) if entry.name.endswith(SUFFIX)]
     entries.sort(key=lambda entry: entry.stat().st_mtime_ns, reverse=True)
     size = 0
     for rank, entry in enumerate(entries):
         size += entry.stat().st_size
-        if size > SHELF_BYTES or rank >= SHELF_ENTRIES:
+        if size > SHARD_BYTES or rank >= SHARD_ENTRIES:
             os.unlink(entry)

@@ -1,4 +1,4 @@
-"""Any contest, as coin flips.
+"""Any active set, as coin flips.
 
 Give each score a coin with odds p/q = w·exp(−η), and let N count the heads. Whatever η is, the set
 of heads given N = k is distributed as the random subset of F. With N_i the count without coin i,
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from gmpy2 import mpfr, mpz
 
-from logesp_verify.reference.active_set import Contest
+from logesp_verify.reference.active_set import ActiveSet
 from logesp_verify.reference.arithmetic import Real, current_bits, exp, log
 from logesp_verify.reference.counting import FixedPoint, leave_one_out
 from logesp_verify.reference.result import Floats
@@ -27,11 +27,11 @@ SECONDS_PER_PRODUCT = 1e-7  # times groups·log²(degree), for the upper levels 
 
 @dataclass(frozen=True)
 class Coins:
-    contest: Contest
+    active: ActiveSet
 
     def seconds(self) -> float:
-        counts, k = self.contest.counts, self.contest.places
-        degree = min(k, self.contest.size - k + 1, counts.size)
+        counts, k = self.active.counts, self.active.places
+        degree = min(k, self.active.size - k + 1, counts.size)
         # A binomial has about 26 standard deviations of terms that fixed point can tell from 0.
         terms = np.minimum(counts - 1, 13 * np.sqrt(counts)).sum()
         per_group = SECONDS_PER_GROUP + SECONDS_PER_PRODUCT * math.log2(degree) ** 2
@@ -42,9 +42,9 @@ class Coins:
         chance = q[0] * full[0] + p[0] * one_short[0]
         pi = [p_i * short / chance for p_i, short in zip(p, one_short, strict=True)]
 
-        winners = self.contest.winners()
-        losers = self.contest.counts - winners
-        likeliest = _product_of_powers(p, winners.tolist()) * _product_of_powers(q, losers.tolist())
+        chosen = self.active.chosen()
+        passed_over = self.active.counts - chosen
+        likeliest = _product_of_powers(p, chosen.tolist()) * _product_of_powers(q, passed_over.tolist())
         return log(chance / 2 ** current_bits() / likeliest), pi
 
     def increment(self) -> tuple[Real, list[Real]]:
@@ -61,28 +61,28 @@ class Coins:
 
     def _flip(self) -> tuple[float, list[Real], list[Real], list[list[Real]]]:
         """η, p, q, and P(N_i = j) in fixed point for j = k − 2, k − 1 and k."""
-        contest = self.contest
-        centre = mpfr(contest.centre)
-        x = [(s - centre) / contest.temperature for s in contest.values.tolist()]
-        eta = _tilt(np.array([float(x_i) for x_i in x]), contest)
+        active = self.active
+        centre = mpfr(active.centre)
+        x = [(s - centre) / active.temperature for s in active.values.tolist()]
+        eta = _tilt(np.array([float(x_i) for x_i in x]), active)
         odds = [exp(x_i - eta) for x_i in x]
         q = [1 / (1 + w) for w in odds]
         p = [w * q_i for w, q_i in zip(odds, q, strict=True)]
 
         fixed = FixedPoint(current_bits())
-        one, counts, k = mpfr(fixed.one), contest.counts.tolist(), contest.places
-        if 2 * k <= contest.size:
+        one, counts, k = mpfr(fixed.one), active.counts.tolist(), active.places
+        if 2 * k <= active.size:
             return eta, p, q, leave_one_out(fixed, [mpz(p_i * one) for p_i in p], counts, k - 1)
         # Counting tails instead keeps the polynomials short.
-        by_tails = leave_one_out(fixed, [mpz(q_i * one) for q_i in q], counts, contest.size - k)
+        by_tails = leave_one_out(fixed, [mpz(q_i * one) for q_i in q], counts, active.size - k)
         return eta, p, q, by_tails[::-1]
 
 
-def _tilt(x: Floats, contest: Contest) -> float:
+def _tilt(x: Floats, active: ActiveSet) -> float:
     """Bisect for an η at which the mean of N is within 0.1 of k − ½."""
-    eta, step = 0.0, math.log(2 * contest.size)
+    eta, step = 0.0, math.log(2 * active.size)
     while True:
-        surplus = (contest.counts * (1 + np.tanh((x - eta) / 2))).sum() / 2 - (contest.places - 0.5)
+        surplus = (active.counts * (1 + np.tanh((x - eta) / 2))).sum() / 2 - (active.places - 0.5)
         if abs(surplus) < 0.1:
             return eta
         step /= 2

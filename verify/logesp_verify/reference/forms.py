@@ -1,8 +1,8 @@
-"""Choose how to solve a contest."""
+"""Choose how to solve an active set."""
 
 from typing import Protocol
 
-from logesp_verify.reference.active_set import Contest
+from logesp_verify.reference.active_set import ActiveSet
 from logesp_verify.reference.arithmetic import Real
 from logesp_verify.reference.coins import Coins
 from logesp_verify.reference.progression import progression_of
@@ -10,7 +10,7 @@ from logesp_verify.reference.tie import Tie
 
 
 class Form(Protocol):
-    """Solves for the weights w = exp((s − centre)/temperature), with k the contest's places."""
+    """Solves for the weights w = exp((s − centre)/temperature), with k the active set's places."""
 
     def seconds(self) -> float:
         """The estimated cost of either answer, at both precisions together."""
@@ -22,7 +22,7 @@ class Form(Protocol):
         """log(σ_k / σ_{k−1}), and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾ of a score in each group."""
 
 
-def form_of(contest: Contest) -> Form:
-    if contest.values.size == 1:
-        return Tie(contest)
-    return progression_of(contest) or Coins(contest)
+def form_of(active: ActiveSet) -> Form:
+    if active.values.size == 1:
+        return Tie(active)
+    return progression_of(active) or Coins(active)

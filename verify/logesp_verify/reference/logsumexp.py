@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logesp_verify.reference.active_set import Contest, contest_of
+from logesp_verify.reference.active_set import ActiveSet, active_set_of
 from logesp_verify.reference.arguments import checked
 from logesp_verify.reference.arithmetic import Real, exact_sum, split, split_all
 from logesp_verify.reference.cache import cached
@@ -24,13 +24,13 @@ def exact(row: ArrayLike, k: int, tau: float, *, cache: bool = True) -> Exact:
     if (value := _degenerate_value(scores, k)) is not None:
         return degenerate(scores, tau, value, grad_scale=1.0)
 
-    contest = contest_of(scores, k, tau)
-    seconds = _seconds(contest, k)
-    require_affordable(seconds, f"k = {k:,} with {contest.values.size:,} distinct scores in contention")
+    active = active_set_of(scores, k, tau)
+    seconds = _seconds(active, k)
+    require_affordable(seconds, f"k = {k:,} with {active.values.size:,} distinct scores near the k-th")
 
     def compute() -> Exact:
         hard = exact_sum(np.partition(scores, -k)[-k:].tolist())
-        return confirmed(lambda: _solve(scores, contest, hard, tau), relative_grad=True)
+        return confirmed(lambda: _solve(scores, active, hard, tau), relative_grad=True)
 
     return cached(compute, seconds, scores, ("F", k, tau)) if cache else compute()
 
@@ -43,11 +43,11 @@ def cost_seconds(row: ArrayLike, k: int, tau: float) -> float:
     scores, k, tau = checked(row, k, min(float(tau), LARGEST))
     if _degenerate_value(scores, k) is not None:
         return overhead_seconds(scores.size, 0)
-    return _seconds(contest_of(scores, k, tau), k)
+    return _seconds(active_set_of(scores, k, tau), k)
 
 
-def _seconds(contest: Contest, k: int) -> float:
-    return overhead_seconds(contest.contends.size, k) + form_of(contest).seconds()
+def _seconds(active: ActiveSet, k: int) -> float:
+    return overhead_seconds(active.members.size, k) + form_of(active).seconds()
 
 
 def _degenerate_value(scores: Floats, k: int) -> float | None:
@@ -60,16 +60,16 @@ def _degenerate_value(scores: Floats, k: int) -> float | None:
     return None
 
 
-def _solve(scores: Floats, contest: Contest, hard: Real, tau: float) -> Exact:
+def _solve(scores: Floats, active: ActiveSet, hard: Real, tau: float) -> Exact:
     """F is `hard`, the sum of the k largest, plus τ·log(σ_k / its largest term)."""
-    excess, pi = form_of(contest).total()
+    excess, pi = form_of(active).total()
     if excess < EPS:
-        # The logarithm has lost its digits, but to first order it is the chance of any upset.
-        losers = (contest.counts - contest.winners()).tolist()
-        excess = sum(count * pi_i for count, pi_i in zip(losers, pi, strict=True))
+        # The logarithm has lost its digits, but to first order it is the chance of any other subset.
+        passed_over = (active.counts - active.chosen()).tolist()
+        excess = sum(count * pi_i for count, pi_i in zip(passed_over, pi, strict=True))
     value = exact_sum([hard, excess * tau])
-    grad, grad_low = contest.spread(split_all(pi))
-    grad[contest.certain] = 1.0
+    grad, grad_low = active.spread(split_all(pi))
+    grad[active.certain] = 1.0
 
     unit = 0.0
     if not np.isposinf(scores).any():

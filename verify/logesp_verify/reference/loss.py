@@ -11,7 +11,7 @@ import numpy as np
 from gmpy2 import mpfr
 from numpy.typing import ArrayLike
 
-from logesp_verify.reference.active_set import Contest, contest_of
+from logesp_verify.reference.active_set import ActiveSet, active_set_of
 from logesp_verify.reference.arguments import checked_for_loss
 from logesp_verify.reference.arithmetic import EXACT_BITS, Real, exp, log1p, precision, split, split_all
 from logesp_verify.reference.cache import cached
@@ -37,12 +37,12 @@ def exact_loss(
 
     others = scores.copy()
     others[label] = -np.inf
-    contest = contest_of(others, k, tau, times=k)
-    seconds = overhead_seconds(scores.size, 0) + form_of(contest).seconds()
-    require_affordable(seconds, f"k = {k:,} with {contest.values.size:,} distinct scores in contention")
+    active = active_set_of(others, k, tau, times=k)
+    seconds = overhead_seconds(scores.size, 0) + form_of(active).seconds()
+    require_affordable(seconds, f"k = {k:,} with {active.values.size:,} distinct scores near the k-th")
 
     def compute() -> Exact:
-        return confirmed(lambda: _solve(scores, contest, label, k, tau, alpha), relative_grad=False)
+        return confirmed(lambda: _solve(scores, active, label, k, tau, alpha), relative_grad=False)
 
     return cached(compute, seconds, scores, ("loss", label, k, tau, alpha)) if cache else compute()
 
@@ -57,19 +57,19 @@ def _degenerate_value(scores: Floats, label: int, k: int) -> float | None:
     return None
 
 
-def _solve(scores: Floats, contest: Contest, label: int, k: int, tau: float, alpha: float) -> Exact:
+def _solve(scores: Floats, active: ActiveSet, label: int, k: int, tau: float, alpha: float) -> Exact:
     own = float(scores[label])
     with precision(EXACT_BITS):
-        gap = 0 if contest.centre == own else mpfr(contest.centre) - own  # equal infinities are tied
+        gap = 0 if active.centre == own else mpfr(active.centre) - own  # equal infinities are tied
         margin = k * mpfr(alpha) + gap
 
-    log_ratio, steps = form_of(contest).increment()
-    z = log_ratio + (margin / contest.temperature if margin else 0)  # ±inf at τ = 0, off the hinge
+    log_ratio, steps = form_of(active).increment()
+    z = log_ratio + (margin / active.temperature if margin else 0)  # ±inf at τ = 0, off the hinge
     decay: Real = exp(-abs(z)) if abs(z) < SATURATED else mpfr(0)
     value = tau * log1p(decay) + (margin / k + tau * log_ratio if z > 0 else 0)
     slope = (1 if z > 0 else decay) / (1 + decay) / k
 
-    grad, grad_low = contest.spread(split_all([slope * step for step in steps]))
+    grad, grad_low = active.spread(split_all([slope * step for step in steps]))
     grad[label], grad_low[label] = split(0 - slope)
     conditioning = 1 + min(max(-z, 0), SATURATED)
     unit = float(EPS * value * conditioning)

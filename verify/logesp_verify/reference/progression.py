@@ -18,7 +18,7 @@ from itertools import accumulate, repeat
 import numpy as np
 from gmpy2 import mpfr
 
-from logesp_verify.reference.active_set import Contest
+from logesp_verify.reference.active_set import ActiveSet
 from logesp_verify.reference.arithmetic import Real, current_bits, exp, log, precision
 
 SECONDS_PER_SCORE = 8e-6
@@ -27,17 +27,17 @@ BITS_TO_DOUBLE_COST = 400
 
 @dataclass(frozen=True)
 class Progression:
-    contest: Contest
+    active: ActiveSet
     step: float
     hole: int | None
 
     def seconds(self) -> float:
-        return SECONDS_PER_SCORE * self.contest.size * (1 + self._guard_bits() / BITS_TO_DOUBLE_COST)
+        return SECONDS_PER_SCORE * self.active.size * (1 + self._guard_bits() / BITS_TO_DOUBLE_COST)
 
     def total(self) -> tuple[Real, list[Real]]:
         with precision(current_bits() + self._guard_bits()):
             q, bracket = self._brackets()
-            n, k = len(bracket) - 1, self.contest.places
+            n, k = len(bracket) - 1, self.active.places
             fewer = min(k, n - k)
             gaussian = math.prod(bracket[n - fewer + 1 :]) / math.prod(bracket[1 : fewer + 1], start=mpfr(1))
             factor, pi = self._order(q, bracket, k)
@@ -46,7 +46,7 @@ class Progression:
     def increment(self) -> tuple[Real, list[Real]]:
         with precision(current_bits() + self._guard_bits()):
             q, bracket = self._brackets()
-            n, k = len(bracket) - 1, self.contest.places
+            n, k = len(bracket) - 1, self.active.places
             factor, pi = self._order(q, bracket, k)
             factor_fewer, pi_fewer = self._order(q, bracket, k - 1)
             # The difference is positive, but rounding can hide that where both are all but 1.
@@ -56,8 +56,8 @@ class Progression:
 
     def _brackets(self) -> tuple[Real, list[Real]]:
         """q and [0], …, [n]. Summed, since (1 − q^j)/(1 − q) cancels at high temperatures."""
-        q = exp(-self.step / self.contest.temperature)
-        n = self.contest.size + (self.hole is not None)
+        q = exp(-self.step / self.active.temperature)
+        n = self.active.size + (self.hole is not None)
         return q, list(accumulate(repeat(q, n), lambda b, q: b * q + 1, initial=mpfr(0)))
 
     def _order(self, q: Real, bracket: list[Real], k: int) -> tuple[Real, list[Real]]:
@@ -79,17 +79,17 @@ class Progression:
         if self.hole is None:
             return 0
         with precision(53):
-            log_q = -self.step / self.contest.temperature
-            height = max(self.contest.places - self.hole, 0)
-            lost = max(-log(-log_q), 0) - height * log_q + math.log(self.contest.size)
+            log_q = -self.step / self.active.temperature
+            height = max(self.active.places - self.hole, 0)
+            lost = max(-log(-log_q), 0) - height * log_q + math.log(self.active.size)
             return math.ceil(float(lost) / math.log(2))
 
 
-def progression_of(contest: Contest) -> Progression | None:
-    """Recognise distinct contenders that are evenly spaced, exactly, but for at most one hole."""
-    if not 2 <= contest.values.size == contest.size:
+def progression_of(active: ActiveSet) -> Progression | None:
+    """Recognise distinct active scores that are evenly spaced, exactly, but for at most one hole."""
+    if not 2 <= active.values.size == active.size:
         return None
-    upper, lower = contest.values[:-1], contest.values[1:]
+    upper, lower = active.values[:-1], active.values[1:]
     with np.errstate(over="ignore"):
         gaps = upper - lower
         # One of these two is free of rounding, so it fails if the gap was rounded.
@@ -98,9 +98,9 @@ def progression_of(contest: Contest) -> Progression | None:
     step = float(gaps.min())
     wide = np.flatnonzero(gaps != step)
     if wide.size == 0:
-        return Progression(contest, step, None)
+        return Progression(active, step, None)
     if wide.size == 1 and gaps[wide[0]] == 2 * step:
-        return Progression(contest, step, int(wide[0]) + 1)
+        return Progression(active, step, int(wide[0]) + 1)
     return None
 
 

@@ -3,19 +3,21 @@
 from pathlib import Path
 
 from logesp_verify.report import condense, figures
+from logesp_verify.report.benchmarks import BenchmarksDocument
 from logesp_verify.report.inputs import load
 from logesp_verify.report.page import EXTRAS, page
 from logesp_verify.support.atomic import write_atomically
-from logesp_verify.support.strict_json import Json
+from logesp_verify.support.documents import TableDocument
+from logesp_verify.sweep.document import VerifyDocument
 
 
 def build(source: Path, out: Path) -> Path:
     """Render the results in ``source`` into ``out``, and return the path of the page."""
     path = source / "verify.json"
-    verify = load(path, "verify", f"make it with: logesp verify --full --out {path}")
+    verify = load(path, VerifyDocument, f"make it with: logesp verify --full --out {path}")
     benchmarks = _benchmarks(source)
     extras = {
-        name: load(path, "table", "make it again, or delete it")
+        name: load(path, TableDocument, "make it again, or delete it")
         for name in EXTRAS
         if (path := source / f"{name}.json").exists()
     }
@@ -30,11 +32,11 @@ def build(source: Path, out: Path) -> Path:
     return out / "README.md"
 
 
-def _benchmarks(source: Path) -> Json:
+def _benchmarks(source: Path) -> BenchmarksDocument:
     """The later of the saved document and asv's last whole run, which lies beside ``source``."""
     path = source / "benchmarks.json"
     fresh = condense.latest(source.resolve().parent / ".asv" / "results")
     if fresh and not path.exists():
         return fresh
-    saved = load(path, "benchmarks", f"{'delete it and ' if path.exists() else ''}run: make bench")
-    return fresh if fresh and fresh["measured"] >= saved["measured"] else saved
+    saved = load(path, BenchmarksDocument, f"{'delete it and ' if path.exists() else ''}run: make bench")
+    return fresh if fresh and fresh.measured >= saved.measured else saved

@@ -6,10 +6,17 @@ import math
 from ast import literal_eval
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeAlias
 
-from logesp_verify.report.inputs import SWEEPS, fault_of, read_json
-from logesp_verify.support.strict_json import FORMAT, Json
+import msgspec
+
+from logesp_verify.report.benchmarks import SWEEPS, BenchmarksDocument, MethodReading, Point, Reading
+from logesp_verify.report.inputs import read_json, require_results
+from logesp_verify.support.documents import BadDocument
+from logesp_verify.support.machine import Machine
 from logesp_verify.support.usage import UsageError
+
+Json: TypeAlias = dict[str, Any]
 
 ASV_FORMAT = 2
 BENCHMARKS = {
@@ -22,7 +29,7 @@ BENCHMARKS = {
 REMEDY = "delete it and run: make bench"
 
 
-def latest(folder: Path) -> Json | None:
+def latest(folder: Path) -> BenchmarksDocument | None:
     """The most recent run of the whole suite among asv's results, if there is one."""
     paths = [path for path in folder.glob("*/*.json") if path.name != "machine.json"]
     for path in sorted(paths, key=lambda path: path.stat().st_mtime, reverse=True):
@@ -33,25 +40,26 @@ def latest(folder: Path) -> Json | None:
             if not set(BENCHMARKS.values()) <= set(run["results"]):
                 continue
             document = _condense(run)
+            require_results(document)
+        except BadDocument as fault:
+            raise UsageError(f"{path} {fault}; {REMEDY}") from None
         except (LookupError, TypeError, ValueError, SyntaxError, AttributeError) as error:
             raise UsageError(f"{path} is damaged ({error!r}); {REMEDY}") from error
-        if fault := fault_of(document, "benchmarks"):
-            raise UsageError(f"{path} {fault}; {REMEDY}")
         return document
     return None
 
 
-def dumps(document: Json) -> str:
+def dumps(document: BenchmarksDocument) -> str:
     """One point a line, so that a diff can be read."""
     fields = [
         f'"{key}": '
         + ("[\n" + ",\n".join(map(json.dumps, item)) + "\n]" if isinstance(item, list) else json.dumps(item))
-        for key, item in document.items()
+        for key, item in msgspec.to_builtins(document).items()
     ]
     return "{\n" + ",\n".join(fields) + "\n}\n"
 
 
-def _condense(run: Json) -> Json:
+def _condense(run: Json) -> BenchmarksDocument:
     entries = {
         key: dict(zip(run["result_columns"], run["results"][name], strict=False))  # asv drops trailing nulls
         for key, name in BENCHMARKS.items()
@@ -59,47 +67,45 @@ def _condense(run: Json) -> Json:
     host = run["params"]
     versions = dict(literal_eval(text).split() for text in entries["versions"]["params"][0])
     started = max(entry["started_at"] for entry in entries.values())
-    return {
-        "format": FORMAT,
-        "kind": "benchmarks",
-        "command": "make bench" if run["env_name"].startswith("existing") else "asv run",
-        "measured": datetime.fromtimestamp(started / 1000, UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        "quick": set(entries["classes"].get("stats_repeat") or ()) <= {1, None},
-        "machine": {
-            "cpu": host["cpu"],
-            "cores": int(host["num_cpu"]) if str(host["num_cpu"]).isdecimal() else None,
-            "system": f"{host['os'].partition(' ')[0]} {host['arch']}",
-            "python": versions.pop("python"),  # asv's own field may be a path
-            "versions": versions,
-            "commit": run["commit_hash"][:12],
-        },
-        **{
-            sweep: [_point(*params) | {"value": value} for params, value in _grid(entries[sweep])]
-            for sweep in SWEEPS
-        },
-        "import": [{"value": value} for _, value in _grid(entries["import"])],
-        "first_call": [{"method": name, "value": value} for (name,), value in _grid(entries["first_call"])],
+    sweeps: Json = {sweep: [_point(*each) for each in _grid(entries[sweep])] for sweep in SWEEPS}
+    machine = {
+        "cpu": host["cpu"],
+        "cores": int(host["num_cpu"]) if str(host["num_cpu"]).isdecimal() else None,
+        "system": f"{host['os'].partition(' ')[0]} {host['arch']}",
+        "python": versions.pop("python"),  # asv's own field may be a path
+        "versions": versions,
+        "commit": run["commit_hash"][:12],
     }
+    return BenchmarksDocument(
+        command="make bench" if run["env_name"].startswith("existing") else "asv run",
+        machine=msgspec.convert(machine, Machine),
+        measured=datetime.fromtimestamp(started / 1000, UTC).strftime("%Y-%m-%d %H:%M UTC"),
+        quick=set(entries["classes"].get("stats_repeat") or ()) <= {1, None},
+        import_time=[Reading(**reading) for _, reading in _grid(entries["import"])],
+        first_call=[MethodReading(name, **reading) for (name,), reading in _grid(entries["first_call"])],
+        **sweeps,
+    )
 
 
-def _grid(entry: Json) -> list[tuple[list[str], float | str]]:
+def _grid(entry: Json) -> list[tuple[list[Any], Json]]:
+    """Each point's parameters, and the fields of its `Reading`."""
     points = [list(map(literal_eval, point)) for point in itertools.product(*entry["params"])]
-    return list(zip(points, map(_value, entry["result"] or [None] * len(points)), strict=True))
+    columns = [entry.get(name) or [None] * len(points) for name in ("result", "stats_q_25", "stats_q_75")]
+    return [(point, _reading(*figures)) for point, *figures in zip(points, *columns, strict=True)]
 
 
-def _value(result: float | None) -> float | str:
-    return "failed" if result is None else "skipped" if math.isnan(result) else float(f"{result:.3g}")
+def _reading(median: float | None, low: float | None, high: float | None) -> Json:
+    if median is None or math.isnan(median):
+        return {"value": "failed" if median is None else "skipped"}
+    quartiles = (_rounded(low), _rounded(high)) if low and high else None
+    return {"value": _rounded(median), "quartiles": quartiles}
 
 
-def _point(operation: str, method: str, shape: str, k: str, tau: str, dtype: str) -> Json:
+def _rounded(number: float) -> float:
+    return float(f"{number:.3g}")
+
+
+def _point(parameters: list[Any], reading: Json) -> Point:
+    operation, method, shape, k, tau, dtype = parameters
     rows, n = map(int, shape.split("x"))
-    order = n // 2 if k == "n/2" else int(k)
-    return {
-        "operation": operation,
-        "method": method,
-        "rows": rows,
-        "n": n,
-        "k": order,
-        "tau": tau,
-        "dtype": dtype,
-    }
+    return Point(method, operation, rows, n, n // 2 if k == "n/2" else int(k), tau, dtype, **reading)

@@ -12,9 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 
+from logesp_verify.judging.quantities import F
 from logesp_verify.report import notation
-from logesp_verify.report.ranking import YARDSTICK, measured, ranked, select, winners, worst_error
-from logesp_verify.support.strict_json import Json
+from logesp_verify.report.benchmarks import BenchmarksDocument, Point
+from logesp_verify.report.ranking import YARDSTICK, fastest, measured, ranked, select, worst_error
+from logesp_verify.support.formatting import number
+from logesp_verify.sweep.document import ResultEntry, VerifyDocument
 
 METHOD_COLOURS = ("#7b3fbf", "#56b4e9", "#009e73", "#cc79a7", "#0050b0", "#e69f00", "#8fb500", "#00606b")
 BASELINE_COLOURS = ("#d7191c", "#7f3b08", "#222222")
@@ -24,89 +27,89 @@ OPERATIONS = {"value": "Value", "gradient": "Value and gradient", "loss": "Loss 
 AXES = {"n": "classes n", "k": "k", "tau": "temperature τ"}
 
 
-def draw(verify: Json, benchmarks: Json) -> dict[str, bytes]:
+def draw(verify: VerifyDocument, benchmarks: BenchmarksDocument) -> dict[str, bytes]:
     styles = Styles(verify)
     figures = {
         "error_against_tau": _errors(verify, styles),
-        "time_against_n": _times(benchmarks["classes"], "n", styles),
-        "time_against_k": _times(benchmarks["order"], "k", styles),
-        "time_against_tau": _times(benchmarks["temperature"], "tau", styles),
-        "fastest": _map(benchmarks["map"], verify, styles),
-        "memory": _memory(benchmarks["memory"], styles),
+        "time_against_n": _times(benchmarks.classes, "n", styles),
+        "time_against_k": _times(benchmarks.order, "k", styles),
+        "time_against_tau": _times(benchmarks.temperature, "tau", styles),
+        "fastest": _map(benchmarks.map, verify, styles),
+        "memory": _memory(benchmarks.memory, styles),
     }
     return {f"{name}.png": _png(figure) for name, figure in figures.items()}
 
 
-class Styles(dict[str, Json]):
+class Styles(dict[str, dict[str, Any]]):
     """Colour and line by name: solid for a method, dashed for a baseline, dotted for anything else."""
 
-    def __init__(self, verify: Json) -> None:
+    def __init__(self, verify: VerifyDocument) -> None:
         for kind, colours, line in (("method", METHOD_COLOURS, "-"), ("baseline", BASELINE_COLOURS, "--")):
-            for each, colour in zip(select(verify["candidates"], kind=kind), itertools.cycle(colours)):
-                self[each["name"]] = {"color": colour, "linestyle": line}
+            for each, colour in zip(select(verify.candidates, kind=kind), itertools.cycle(colours)):
+                self[each.name] = {"color": colour, "linestyle": line}
 
-    def __missing__(self, name: str) -> Json:
+    def __missing__(self, name: str) -> dict[str, Any]:
         return {"color": "#777777", "linestyle": "-." if name == YARDSTICK["loss"] else ":"}
 
 
-def _errors(verify: Json, styles: Styles) -> Figure:
+def _errors(verify: VerifyDocument, styles: Styles) -> Figure:
     figure = Figure((11, 5.6), layout="constrained")
     figure.suptitle("Worst error of F and its gradient against mpmath")
     strips, plots = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(1, 6))
-    taus = verify["taus"]
-    results = select(verify["results"], quantity="F")
+    taus = verify.taus
+    results = select(verify.results, quantity=F.name)
     lanes: list[str] = []
     for strip, plot, dtype in zip(strips, plots, ("float32", "float64"), strict=True):
         own = select(results, dtype=dtype)
         for place, result in enumerate(own):
             nudge = 0.5 * (place / len(own) - 0.5)  # or equal errors would hide one another
-            style, heights = styles[result["method"]], [math.nan] * len(taus)
-            for cell in result["by_tau"]:
-                x, error = taus.index(cell["tau"]), worst_error(cell)
+            style, heights = styles[result.method], [math.nan] * len(taus)
+            for cell in result.by_tau:
+                x, error = taus.index(cell.tau), worst_error(cell)
                 if error is not None and error <= ERROR_RANGE[1]:
                     heights[x] = max(error, ERROR_RANGE[0])
-                    if cell["failed"]:
+                    if cell.failed:
                         plot.plot(
                             x + nudge, heights[x], "x", color=style["color"], markersize=9, markeredgewidth=2
                         )
-                elif cell["failed"]:
-                    _mark(strip, lanes, result["method"], x, style, "x")
+                elif cell.failed:
+                    _mark(strip, lanes, result.method, x, style, "x")
                     heights[x] = 10 * ERROR_RANGE[1]  # the line leaves by the top edge
             plot.plot([x + nudge for x in range(len(taus))], heights, marker=".", **style)
         strip.set_title(dtype)
         plot.set(yscale="log", ylim=(ERROR_RANGE[0] / 2, ERROR_RANGE[1] * 2))
         plot.set_xlabel("temperature τ, falling (not to scale)")
-        plot.set_xticks(range(len(taus)), map(notation.number, taus), rotation=90)
+        plot.set_xticks(range(len(taus)), map(number, taus), rotation=90)
         plot.grid(alpha=0.25)
         if not own:
             plot.text(0.5, 0.5, "not measured", ha="center", transform=plot.transAxes)
     _label_lanes(strips, lanes)
     plots[0].set_ylabel("error, in units of rounding")
-    failed = f"failed (top strip: NaN, inf or over {notation.number(ERROR_RANGE[1])})"
+    failed = f"failed (top strip: NaN, inf or over {number(ERROR_RANGE[1])})"
     _legend(figure, _names(results), styles, {"x": failed})
     return figure
 
 
-def _times(points: Sequence[Json], axis: str, styles: Styles) -> Figure:
+def _times(points: Sequence[Point], axis: str, styles: Styles) -> Figure:
     figure = Figure((12, 5.2), layout="constrained")
     per_row = axis == "n"  # the batch shrinks as the rows grow
     figure.suptitle(f"Time on one thread: {notation.case(points[0], 'rows n' if per_row else axis)}")
     strips, plots = figure.subplots(2, 3, sharex=True, sharey="row", height_ratios=(1, 7))
-    ticks = sorted({point[axis] for point in points})
+    ticks = sorted({getattr(point, axis) for point in points})
     lanes: list[str] = []
     for strip, plot, (operation, title) in zip(strips, plots, OPERATIONS.items(), strict=True):
         for name in _names(points):
             if name in YARDSTICK.values() and name != YARDSTICK[operation]:
                 continue
             own = select(points, operation=operation, method=name)
-            times = [p["value"] / (p["rows"] if per_row else 1) for p in measured(own)]
-            plot.plot([p[axis] for p in measured(own)], times, marker=".", **styles[name])
+            times = [p.number / (p.rows if per_row else 1) for p in measured(own)]
+            plot.plot([getattr(p, axis) for p in measured(own)], times, marker=".", **styles[name])
             for point in own:
-                if marker := {"skipped": "o", "failed": "x"}.get(point["value"]):
-                    _mark(strip, lanes, name, point[axis], styles[name], marker)
+                if marker := {"skipped": "o", "failed": "x"}.get(str(point.value)):
+                    _mark(strip, lanes, name, getattr(point, axis), styles[name], marker)
         strip.set_title(title)
         plot.set(xscale="log", yscale="log", xlabel=AXES[axis])
-        plot.set_xticks(ticks, map(notation.number, ticks))
+        plot.set_xticks(ticks, map(number, ticks))
         plot.xaxis.set_minor_locator(NullLocator())
         plot.grid(alpha=0.25)
     if axis == "tau":
@@ -117,25 +120,23 @@ def _times(points: Sequence[Json], axis: str, styles: Styles) -> Figure:
     return figure
 
 
-def _map(points: Sequence[Json], verify: Json, styles: Styles) -> Figure:
+def _map(points: Sequence[Point], verify: VerifyDocument, styles: Styles) -> Figure:
     figure = Figure((12, 5), layout="constrained")
     figure.suptitle(f"Fastest passing method, value and gradient: {notation.case(points[0], 'rows n k')}")
     plot = figure.subplots()
-    shapes = sorted({(point["n"], point["rows"]) for point in points})
-    orders = sorted({point["k"] for point in points if point["k"] != point["n"] // 2})
+    shapes = sorted({(point.n, point.rows) for point in points})
+    orders = sorted({point.k for point in points if point.k != point.n // 2})
     for (x, (n, _)), y in itertools.product(enumerate(shapes), range(len(orders) + 1)):
         k = [*orders, n // 2][y]
         # n/2 may repeat another k
-        ranking = ranked({point["method"]: point for point in select(points, n=n, k=k)}.values(), verify)
+        ranking = ranked({point.method: point for point in select(points, n=n, k=k)}.values(), verify)
         colour, text = "#cccccc", "k ≥ n" if k >= n else "none passed\nand ran"
         if ranking:
-            best, tied = ranking[0], winners(ranking)
-            colour = styles[best["method"]]["color"]
-            text = " =\n".join(tied) + f"\n{notation.seconds(best['value'])}"
-            for runner_up in ranking[len(tied) :][:1]:
-                text += (
-                    f"\nnext, {notation.number(runner_up['value'] / best['value'])}×:\n{runner_up['method']}"
-                )
+            best, ties = ranking[0], fastest(ranking)
+            colour = styles[best.method]["color"]
+            text = " =\n".join(ties) + f"\n{notation.seconds(best.value)}"
+            for second in ranking[len(ties) :][:1]:
+                text += f"\nnext, {number(second.number / best.number)}×:\n{second.method}"
         plot.add_patch(
             Rectangle((x - 0.5, y - 0.5), 1, 1, facecolor=(colour, 0.4), edgecolor="white", linewidth=2)
         )
@@ -146,27 +147,27 @@ def _map(points: Sequence[Json], verify: Json, styles: Styles) -> Figure:
     return figure
 
 
-def _memory(points: Sequence[Json], styles: Styles) -> Figure:
+def _memory(points: Sequence[Point], styles: Styles) -> Figure:
     figure = Figure((11, 3.4), layout="constrained")
     figure.suptitle(f"Rise in peak memory, value and gradient: {notation.case(points[0], 'k')}")
-    orders = sorted({point["k"] for point in points})
+    orders = sorted({point.k for point in points})
     plots = figure.subplots(1, len(orders), sharex=True, sharey=True, squeeze=False)[0]
     for plot, k in zip(plots, orders, strict=True):
         own = select(points, k=k)
-        sizes = [0 if isinstance(point["value"], str) else point["value"] / 2**20 for point in own]
+        sizes = [0 if isinstance(point.value, str) else point.value / 2**20 for point in own]
         bars = plot.barh(_names(own), sizes, color=[styles[name]["color"] for name in _names(own)])
-        plot.bar_label(bars, [notation.mebibytes(point["value"]) for point in own], padding=3)
+        plot.bar_label(bars, [notation.mebibytes(point.value) for point in own], padding=3)
         plot.set(title=f"k = {k}", xlabel="MiB, the result included")
         plot.margins(x=0.2)
     plots[0].invert_yaxis()
     return figure
 
 
-def _names(items: Sequence[Json]) -> list[str]:
-    return list(dict.fromkeys(item["method"] for item in items))
+def _names(items: Sequence[Point] | Sequence[ResultEntry]) -> list[str]:
+    return list(dict.fromkeys(item.method for item in items))
 
 
-def _mark(strip: Axes, lanes: list[str], name: str, x: float, style: Json, marker: str) -> None:
+def _mark(strip: Axes, lanes: list[str], name: str, x: float, style: dict[str, Any], marker: str) -> None:
     """Mark a point that has no place on the scale, in its method's lane of the strip above the plot."""
     if name not in lanes:
         lanes.append(name)

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Mapping
 
 from logesp_verify.report import notation, tables
-from logesp_verify.report.inputs import SWEEPS
-from logesp_verify.report.ranking import TIE, select
-from logesp_verify.support.strict_json import Json
+from logesp_verify.report.benchmarks import SWEEPS, BenchmarksDocument
+from logesp_verify.report.ranking import select
+from logesp_verify.support.documents import MeasuredDocument, TableDocument
+from logesp_verify.support.machine import Machine
+from logesp_verify.support.timing import LEAST_NOISE
+from logesp_verify.sweep.document import VerifyDocument
 
 #: Optional table documents by file name, with the heading and text that stand in for an absent one.
 EXTRAS = {
@@ -15,7 +18,12 @@ EXTRAS = {
 }
 
 
-def page(verify: Json, benchmarks: Json, extras: Mapping[str, Json], label_noise: bool) -> str:
+def page(
+    verify: VerifyDocument,
+    benchmarks: BenchmarksDocument,
+    extras: Mapping[str, TableDocument],
+    label_noise: bool,
+) -> str:
     parts = [
         "# Results",
         "`logesp report` writes this page from saved JSON, and `make report` measures it all again.",
@@ -26,37 +34,41 @@ def page(verify: Json, benchmarks: Json, extras: Mapping[str, Json], label_noise
     ]
     if label_noise:
         parts += ["## Label noise", "See [training with noisy labels](label_noise/)."]
-    sources = {"Accuracy": verify, f"Time and memory, {benchmarks['measured']}": benchmarks}
-    sources |= {table["title"]: table for table in extras.values()}
-    rows = [[what, f"`{each['command']}`", *_machine(each["machine"])] for what, each in sources.items()]
+    sources: dict[str, MeasuredDocument] = {
+        "Accuracy": verify,
+        f"Time and memory, {benchmarks.measured}": benchmarks,
+    }
+    sources |= {table.title: table for table in extras.values()}
+    rows = [[what, f"`{each.command}`", *_machine(each.machine)] for what, each in sources.items()]
     columns = ["Results", "Command", "Commit", "Hardware", "Versions"]
     return "\n\n".join([*parts, "## How it was measured", tables.markdown(columns, rows)]) + "\n"
 
 
-def _choice(verify: Json, benchmarks: Json) -> Iterator[str]:
+def _choice(verify: VerifyDocument, benchmarks: BenchmarksDocument) -> Iterator[str]:
     yield "## Which method to use when"
-    if benchmarks["quick"]:
+    if benchmarks.quick:
         yield "**These times come from a quick pass, one sample each. Do not rely on them.**"
-    if failures := sum(len(select(benchmarks[sweep], value="failed")) for sweep in SWEEPS):
+    if failures := sum(len(select(benchmarks.sweep(sweep), value="failed")) for sweep in SWEEPS):
         yield f"**The benchmarks failed at {failures:,} of their points**, which the figures mark."
     yield tables.choice(verify, benchmarks)
     yield (
-        "The fastest of the methods that passed every check, on one CPU thread. Times are medians; those "
-        f"within {TIE - 1:.0%} of the best are a tie. The loss includes its gradient, and `cross_entropy` "
+        "The fastest of the methods that passed every check, on one CPU thread. Times are medians; two "
+        f"tie if their interquartile ranges come within {LEAST_NOISE:.0%}. "
+        "The loss includes its gradient, and `cross_entropy` "
         "its backward pass. `logesp pick` answers for your own workload and machine."
     )
 
 
-def _accuracy(verify: Json) -> Iterator[str]:
-    counts = verify["counts"]
+def _accuracy(verify: VerifyDocument) -> Iterator[str]:
+    counts = verify.counts
     yield "## Accuracy"
     yield "![Error against τ for every method and baseline](error_against_tau.png)"
     text = (
-        f"Verification **{verify['status']}**: {counts['passed']:,} cases passed and {counts['failed']:,} "
+        f"Verification **{verify.status}**: {counts.passed:,} cases passed and {counts.failed:,} "
         "failed. One unit is about what rounding alone would cost; errors under 0.1 are drawn at 0.1. The "
         "dashed lines are textbook algorithms, which promise nothing."
     )
-    if select(verify["candidates"], everyday_only=True):
+    if select(verify.candidates, everyday_only=True):
         text += " They were given only everyday logits at k = 5, and the methods the hard cases too."
     yield text
     yield tables.accuracy(verify)
@@ -65,14 +77,14 @@ def _accuracy(verify: Json) -> Iterator[str]:
     yield tables.worst_inputs(verify)
 
 
-def _cost(benchmarks: Json) -> Iterator[str]:
+def _cost(benchmarks: BenchmarksDocument) -> Iterator[str]:
     yield "## Time"
     yield "![Time against the number of classes](time_against_n.png)"
     yield "![Time against k](time_against_k.png)"
     yield "![Time against τ](time_against_tau.png)"
     yield "![The fastest passing method over n and k](fastest.png)"
     yield "### Batch and dtype"
-    yield f"Value and gradient at {notation.case(benchmarks['batch'][0], 'rows dtype')}."
+    yield f"Value and gradient at {notation.case(benchmarks.batch[0], 'rows dtype')}."
     yield tables.batch_and_dtype(benchmarks)
     yield "### Start-up"
     yield "In a new process, with compiled kernels on disk. A first call imports what the method needs."
@@ -81,17 +93,17 @@ def _cost(benchmarks: Json) -> Iterator[str]:
     yield "![Peak memory of each method](memory.png)"
 
 
-def _extras(extras: Mapping[str, Json]) -> Iterator[str]:
+def _extras(extras: Mapping[str, TableDocument]) -> Iterator[str]:
     for name, (heading, absent) in EXTRAS.items():
         if table := extras.get(name):
-            yield f"## {table['title']}"
-            yield tables.markdown(table["columns"], table["rows"])
-            yield from filter(None, [table["note"]])
+            yield f"## {table.title}"
+            yield tables.markdown(table.columns, table.rows)
+            yield from filter(None, [table.note])
         else:
             yield from (f"## {heading}", absent)
 
 
-def _machine(machine: Json) -> list[str]:
+def _machine(machine: Machine) -> list[str]:
     versions = [("Python", machine["python"]), *sorted(machine["versions"].items())]
     return [
         machine["commit"] or "unknown",

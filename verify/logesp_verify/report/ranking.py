@@ -1,43 +1,45 @@
-"""Which method wins where. Only a method that passed verification can win."""
+"""Which method is fastest where. Only one that passed verification counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import TypeVar
 
-from logesp_verify.support.strict_json import Json
+from logesp_verify.report.benchmarks import MethodReading
+from logesp_verify.support.timing import tied
+from logesp_verify.sweep.document import Cell, VerifyDocument
 
-#: Medians closer than this ratio are called a tie.
-TIE = 1.15
 YARDSTICK = {"value": "torch.softmax", "gradient": "torch.softmax", "loss": "cross_entropy"}
 
-
-def select(items: Iterable[Json], **wanted: object) -> list[Json]:
-    return [item for item in items if all(item[key] == value for key, value in wanted.items())]
-
-
-def measured(points: Iterable[Json]) -> list[Json]:
-    return [point for point in points if not isinstance(point["value"], str)]
+Item = TypeVar("Item")
+Timed = TypeVar("Timed", bound=MethodReading)
 
 
-def passing(verify: Json) -> list[str]:
-    """The methods that passed some case and failed none."""
-
-    def total(name: str, verdict: str) -> int:
-        return sum(result["counts"][verdict] for result in select(verify["results"], method=name))
-
-    names = [candidate["name"] for candidate in select(verify["candidates"], kind="method")]
-    return [name for name in names if total(name, "passed") and not total(name, "failed")]
+def select(items: Iterable[Item], **wanted: object) -> list[Item]:
+    return [item for item in items if all(getattr(item, key) == value for key, value in wanted.items())]
 
 
-def ranked(points: Iterable[Json], verify: Json) -> list[Json]:
-    """The measured points of passing methods, smallest first."""
-    names = passing(verify)
-    return sorted((p for p in measured(points) if p["method"] in names), key=lambda point: point["value"])
+def measured(points: Iterable[Timed]) -> list[Timed]:
+    return [point for point in points if not isinstance(point.value, str)]
 
 
-def winners(ranking: list[Json]) -> list[str]:
-    """The first of a ranking, and those tied with it."""
-    return [point["method"] for point in ranking if point["value"] <= TIE * ranking[0]["value"]]
+def totals(verify: VerifyDocument, method: str) -> tuple[int, int]:
+    """How many cases it passed, and how many it failed."""
+    results = verify.results_of(method)
+    return sum(each.counts.passed for each in results), sum(each.counts.failed for each in results)
 
 
-def worst_error(cell: Json) -> float | None:
-    """The largest error in a cell of ``by_tau``, over every measure."""
-    return max(map(float, cell["errors"].values()), default=None)
+def ranked(points: Iterable[Timed], verify: VerifyDocument) -> list[Timed]:
+    """The measured points of the methods that passed some case and failed none, smallest first."""
+    counts = {each.name: totals(verify, each.name) for each in select(verify.candidates, kind="method")}
+    names = [name for name, (passed, failed) in counts.items() if passed and not failed]
+    return sorted((p for p in measured(points) if p.method in names), key=lambda point: point.number)
+
+
+def fastest(ranking: Sequence[MethodReading]) -> list[str]:
+    """The first of a ranking, and those after it that are tied with it."""
+    return [point.method for point in takewhile(lambda point: tied(point.timing, ranking[0].timing), ranking)]
+
+
+def worst_error(cell: Cell) -> float | None:
+    """The largest error in a cell, over every measure."""
+    return max(cell.errors.values(), default=None)

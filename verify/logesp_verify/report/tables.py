@@ -1,10 +1,14 @@
 """The report's tables, in Markdown."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from logesp_verify.judging.quantities import F
 from logesp_verify.report import notation
-from logesp_verify.report.ranking import YARDSTICK, measured, ranked, select, winners, worst_error
-from logesp_verify.support.strict_json import Json
+from logesp_verify.report.benchmarks import BenchmarksDocument, MethodReading
+from logesp_verify.report.ranking import YARDSTICK, fastest, measured, ranked, select, totals, worst_error
+from logesp_verify.support.formatting import number
+from logesp_verify.sweep.document import Finding, ResultEntry, VerifyDocument
 
 #: A situation, the sweep and operation that answer it, and the axis and the end of it that are meant.
 SITUATIONS = (
@@ -27,57 +31,54 @@ def markdown(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join([line(columns), "|" + "---|" * len(columns), *map(line, rows)])
 
 
-def choice(verify: Json, benchmarks: Json) -> str:
+def choice(verify: VerifyDocument, benchmarks: BenchmarksDocument) -> str:
     return markdown(["When", "Measured on", "Use", "Next best", "Yardstick"], _choices(verify, benchmarks))
 
 
-def _choices(verify: Json, benchmarks: Json) -> Iterator[list[str]]:
+def _choices(verify: VerifyDocument, benchmarks: BenchmarksDocument) -> Iterator[list[str]]:
     for situation, sweep, operation, axis, end in SITUATIONS:
-        extreme = end(point[axis] for point in benchmarks[sweep])
-        points = select(benchmarks[sweep], operation=operation, **{axis: extreme})
+        extreme = end(getattr(point, axis) for point in benchmarks.sweep(sweep))
+        points = select(benchmarks.sweep(sweep), operation=operation, **{axis: extreme})
         yardstick = measured(select(points, method=YARDSTICK[operation]))
         yield [
             situation,
             f"{operation}: {notation.case(points[0])}" if points else "not measured",
-            *_podium(ranked(points, verify)),
+            *_best_and_next(ranked(points, verify)),
             _timed(yardstick[0]) if yardstick else "not measured",
         ]
     yield [
         "A short script",
         "the first call of a process",
-        *_podium(ranked(benchmarks["first_call"], verify)),
+        *_best_and_next(ranked(benchmarks.first_call, verify)),
         "",
     ]
 
 
-def _podium(ranking: list[Json]) -> list[str]:
+def _best_and_next(ranking: Sequence[MethodReading]) -> list[str]:
     if not ranking:
         return ["no passing method was measured", ""]
-    tied = winners(ranking)
-    first = " or ".join(f"**`{name}`**" for name in tied) + f" {notation.seconds(ranking[0]['value'])}"
-    return [first, _timed(ranking[len(tied)]) if len(ranking) > len(tied) else ""]
+    best = fastest(ranking)
+    first = " or ".join(f"**`{name}`**" for name in best) + f" {notation.seconds(ranking[0].value)}"
+    return [first, _timed(ranking[len(best)]) if len(ranking) > len(best) else ""]
 
 
-def _timed(point: Json) -> str:
-    return f"`{point['method']}` {notation.seconds(point['value'])}"
+def _timed(point: MethodReading) -> str:
+    return f"`{point.method}` {notation.seconds(point.value)}"
 
 
-def accuracy(verify: Json) -> str:
+def accuracy(verify: VerifyDocument) -> str:
     rows = []
-    for candidate in verify["candidates"]:
-        name = candidate["name"]
-        results = select(verify["results"], method=name)
-        passed, failed = (
-            sum(each["counts"][verdict] for each in results) for verdict in ("passed", "failed")
-        )
-        row = [f"`{name}`", candidate["kind"]]
+    for candidate in verify.candidates:
+        name = candidate.name
+        results, (passed, failed) = verify.results_of(name), totals(verify, name)
+        row = [f"`{name}`", candidate.kind]
         if passed or failed:
-            errors = [worst_error(cell) or 0 for result in results for cell in result["by_tau"]]
-            row += [f"{passed:,}", f"{failed:,}", notation.number(max(errors, default=0))]
-            row += [_holds(select(results, dtype=dtype, quantity="F")) for dtype in ("float32", "float64")]
+            errors = [worst_error(cell) or 0 for result in results for cell in result.by_tau]
+            row += [f"{passed:,}", f"{failed:,}", number(max(errors, default=0))]
+            row += [_holds(select(results, dtype=dtype, quantity=F.name)) for dtype in ("float32", "float64")]
         else:
             row += [
-                f"not measured: {candidate['unavailable'] or 'it took none of the cases'}",
+                f"not measured: {candidate.unavailable or 'it took none of the cases'}",
                 "",
                 "",
                 "",
@@ -88,32 +89,30 @@ def accuracy(verify: Json) -> str:
     return markdown(["Name", "Kind", "Passed", "Failed", "Largest error", *holds], rows)
 
 
-def _holds(results: Sequence[Json]) -> str:
-    if results and results[0]["holds_down_to"] is not None:
-        return notation.number(results[0]["holds_down_to"])
-    return "none" if results and results[0]["counts"]["failed"] else "not measured"
+def _holds(results: Sequence[ResultEntry]) -> str:
+    if results and results[0].holds_down_to is not None:
+        return number(results[0].holds_down_to)
+    return "none" if results and results[0].counts.failed else "not measured"
 
 
-def worst_inputs(verify: Json) -> str:
-    def excess(finding: Json) -> float:
-        error = float(finding.get("error", "inf"))  # a failure with no error is a crash or a broken law
-        return error if error == float("inf") else error / (float(finding.get("bound", 0)) or 1)
+def worst_inputs(verify: VerifyDocument) -> str:
+    def excess(finding: Finding) -> float:
+        error = math.inf if finding.error is None else finding.error  # a crash or a broken law has none
+        return error if math.isinf(error) else error / (finding.bound or 1)
 
     rows = []
-    for candidate in verify["candidates"]:
-        results = select(verify["results"], method=candidate["name"])
-        findings = [finding for each in results for finding in (each["worst"], *each["failures"]) if finding]
+    for candidate in verify.candidates:
+        results = verify.results_of(candidate.name)
+        findings = [finding for each in results for finding in (each.worst, *each.failures) if finding]
         if worst := max(findings, key=excess, default=None):
-            sizes = [notation.number(float(worst[key])) if key in worst else "" for key in ("error", "bound")]
-            rows.append(
-                [f"`{candidate['name']}`", worst.get("measure", "failed"), *sizes, f"`{worst['command']}`"]
-            )
+            sizes = ["" if size is None else number(size) for size in (worst.error, worst.bound)]
+            rows.append([f"`{candidate.name}`", worst.measure or "failed", *sizes, f"`{worst.command}`"])
     return markdown(["Name", "Measure", "Error", "Bound", "The input, as the command that repeats it"], rows)
 
 
-def batch_and_dtype(benchmarks: Json) -> str:
-    points = select([*benchmarks["batch"], *benchmarks["dtype"]], operation="gradient")
-    times = {(point["method"], point["rows"], point["dtype"]): point["value"] for point in points}
+def batch_and_dtype(benchmarks: BenchmarksDocument) -> str:
+    points = select([*benchmarks.batch, *benchmarks.dtype], operation="gradient")
+    times = {(point.method, point.rows, point.dtype): point.value for point in points}
     columns = list(dict.fromkeys(key[1:] for key in times))
     names = [name for name in dict.fromkeys(key[0] for key in times) if name != YARDSTICK["loss"]]
     rows = [
@@ -123,9 +122,7 @@ def batch_and_dtype(benchmarks: Json) -> str:
     return markdown(["Method", *(f"batch {size}, {dtype}" for size, dtype in columns)], rows)
 
 
-def startup(benchmarks: Json) -> str:
-    rows = [["`import logesp`", notation.seconds(point["value"])] for point in benchmarks["import"]]
-    rows += [
-        [f"First call of `{p['method']}`", notation.seconds(p["value"])] for p in benchmarks["first_call"]
-    ]
+def startup(benchmarks: BenchmarksDocument) -> str:
+    rows = [["`import logesp`", notation.seconds(point.value)] for point in benchmarks.import_time]
+    rows += [[f"First call of `{p.method}`", notation.seconds(p.value)] for p in benchmarks.first_call]
     return markdown(["Step", "Time"], rows)

@@ -1,6 +1,6 @@
-"""Hunt for the worst input with hypothesis. See docs/search.md.
+"""Search for the worst input with hypothesis. See docs/search.md.
 
-``strategies`` draws a ``trial``, ``hunt`` steers towards large errors and shrinks a failure, and
+``strategies`` draws a ``trial``, ``run`` steers towards large errors and shrinks a failure, and
 ``render`` prints it as a test that calls `assert_holds`.
 """
 

@@ -4,42 +4,42 @@ import itertools
 import re
 from typing import Any
 
+from logesp_verify.search.document import Failure, SearchDocument, SearchEntry
+
 _VERDICTS = {"passed": "PASSED: nothing found", "failed": "FAILED", "nothing_checked": "NOTHING CHECKED"}
 
 
-def render(document: dict[str, Any]) -> str:
+def render(document: SearchDocument) -> str:
     lines = ["Worst error found, in units of rounding, and its bound."]
-    width = max((len(result["method"]) for result in document["results"]), default=0)
-    for result in document["results"]:
-        counts = result["counts"]
+    width = max((len(result.method) for result in document.results), default=0)
+    for result in document.results:
+        counts = result.counts
         checked = counts.get("passed", 0) + counts.get("failed", 0)
-        errors = [f"{name} {each['error']:.3g}/{each['bound']:.4g}" for name, each in result["worst"].items()]
+        errors = [f"{name} {each.error:.3g}/{each.bound:.4g}" for name, each in result.worst.items()]
         errors += [
             f"{counts[verdict]:,} {verdict}" for verdict in ("refused", "declined") if verdict in counts
         ]
-        lines.append(
-            f"{result['method']:{width}} {result['quantity']:4} {checked:7,} inputs  {', '.join(errors)}"
-        )
-    lines += [f"unavailable: {name} ({reason})" for name, reason in document["unavailable"].items()]
-    for result in document["results"]:
-        if result["failure"]:
-            lines += ["", pytest_case(result, document["terms"]), ""]
-    lines.append(f"{_VERDICTS[document['status']]} (seed {document['seed']})")
+        lines.append(f"{result.method:{width}} {result.quantity:4} {checked:7,} inputs  {', '.join(errors)}")
+    lines += [f"unavailable: {name} ({reason})" for name, reason in document.unavailable.items()]
+    for result in document.results:
+        if result.failure:
+            lines += ["", pytest_case(result, result.failure, document.terms), ""]
+    lines.append(f"{_VERDICTS[document.status]} (seed {document.seed})")
     return "\n".join(lines) + "\n"
 
 
-def pytest_case(result: dict[str, Any], terms: dict[str, Any]) -> str:
-    arguments = result["failure"]["input"] | terms
+def pytest_case(result: SearchEntry, failure: Failure, terms: dict[str, Any]) -> str:
+    arguments = failure.input | terms
     scores = _literal(arguments.pop("scores"))
-    name = re.sub(r"\W+", "_", f"{result['method'].rpartition(':')[2]}_{result['quantity']}").lower()
+    name = re.sub(r"\W+", "_", f"{result.method.rpartition(':')[2]}_{result.quantity}").lower()
     keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
     special = [word for word in ("inf", "nan") if word in scores]
     imports = f"from math import {', '.join(special)}\n\n" if special else ""
     return (
         f"{imports}from logesp_verify.search import assert_holds\n\n\n"
         f"def test_{name}():\n"
-        f"    # {' '.join(result['failure']['reason'].split())}\n"
-        f"    assert_holds({result['method']!r}, {scores}, {keywords})"
+        f"    # {' '.join(failure.reason.split())}\n"
+        f"    assert_holds({result.method!r}, {scores}, {keywords})"
     )
 
 

@@ -16,11 +16,12 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from logesp_verify.cases.plan import Selection
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Error, Outcome
-from logesp_verify.judging.problem import Quantity
+from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.search.document import Failure, SearchDocument, SearchEntry, Worst
 from logesp_verify.search.strategies import trials
 from logesp_verify.search.trial import Trial
 from logesp_verify.support import machine
-from logesp_verify.support.strict_json import FORMAT
+from logesp_verify.sweep.document import Status
 
 #: The search is a series of rounds, each seeded afresh, so the clock only decides where it ends.
 _ROUND = hypothesis.settings(
@@ -46,7 +47,7 @@ class _Found(Exception):
 
 
 @dataclass
-class Hunt:
+class Search:
     candidate: Candidate
     quantity: Quantity
     #: Its part of the whole search's time.
@@ -55,7 +56,7 @@ class Hunt:
     worst: dict[str, tuple[Error, Trial]] = field(default_factory=dict)
     failure: tuple[Trial, Outcome] | None = None
 
-    def run(self, selection: Selection, seconds: float, seed: int, clock: Callable[[], float]) -> None:
+    def run(self, selection: Selection, seconds: float, clock: Callable[[], float]) -> None:
         self._warm_up(selection)
         deadline = clock() + seconds
 
@@ -69,7 +70,7 @@ class Hunt:
             if outcome.verdict == "failed":
                 if self.failure is None:
                     deadline = clock() + SHRINK_SECONDS
-                if self.failure is None or len(trial.row) <= len(self.failure[0].row):
+                if self.failure is None or trial.n <= self.failure[0].n:
                     self.failure = trial, outcome
                 raise _Found
             for measure, error in outcome.errors.items():
@@ -79,7 +80,7 @@ class Hunt:
         with suppress(_OutOfTime, _Found, hypothesis.errors.Flaky, hypothesis.errors.Unsatisfiable):
             for turn in itertools.count():
                 test = hypothesis.given(trials(self.quantity, selection))(attempt)
-                hypothesis.seed(f"{seed} {turn}")(_ROUND(test))()
+                hypothesis.seed(f"{selection.seed} {turn}")(_ROUND(test))()
 
         if self.failure and not (selection.ns or selection.ks):
             deadline = clock() + SHRINK_SECONDS
@@ -88,7 +89,7 @@ class Hunt:
     def _drop_scores(self, out_of_time: Callable[[], bool]) -> None:
         """hypothesis shrinks what it drew, which may still be a long run; this shortens the row itself."""
         assert self.failure is not None
-        size = len(self.failure[0].row) // 2
+        size = self.failure[0].n // 2
         while size and not out_of_time():
             for trial in self.failure[0].shorter_by(size):
                 if out_of_time():
@@ -102,7 +103,9 @@ class Hunt:
     def _warm_up(self, selection: Selection) -> None:
         """Compiling is not charged to the search."""
         for dtype in selection.dtypes or ("float32", "float64"):
-            Trial(np.zeros(2, dtype), 1, 1.0, None if self.quantity == "F" else 0).put_to(self.candidate)
+            Trial(self.quantity, self.quantity.typical(np.zeros((1, 2), dtype), 1, 1.0)).put_to(
+                self.candidate
+            )
 
     def _record(self, trial: Trial, outcome: Outcome) -> None:
         self.counts[outcome.verdict] += 1
@@ -110,59 +113,59 @@ class Hunt:
             if measure not in self.worst or error.excess > self.worst[measure][0].excess:
                 self.worst[measure] = error, trial
 
-    def summary(self) -> dict[str, Any]:
-        return {
-            "method": self.candidate.name,
-            "quantity": self.quantity,
-            "counts": dict(self.counts),
-            "worst": {
-                measure: {"error": error.units, "bound": error.bound, "input": _describe(trial)}
-                for measure, (error, trial) in self.worst.items()
-            },
-            "failure": self.failure
-            and {"reason": self.failure[1].reason, "input": _describe(self.failure[0])},
+    def result(self) -> SearchEntry:
+        worst = {
+            measure: Worst(error.units, error.bound, trial.keywords())
+            for measure, (error, trial) in self.worst.items()
         }
+        failure = Failure(self.failure[1].reason, self.failure[0].keywords()) if self.failure else None
+        return SearchEntry(self.candidate.name, self.quantity.name, dict(self.counts), worst, failure)
 
 
-def _describe(trial: Trial) -> dict[str, Any]:
-    found = {"scores": trial.row.tolist(), "k": trial.k, "tau": trial.tau, "dtype": trial.row.dtype.name}
-    return found if trial.label is None else found | {"label": trial.label, "alpha": trial.alpha}
-
-
-def hunts(candidates: Sequence[Candidate], selection: Selection) -> list[Hunt]:
+def searches(candidates: Sequence[Candidate], selection: Selection) -> list[Search]:
     """One for each quantity that each candidate offers here."""
     pairs = [
-        (candidate, quantity)
+        (candidate, QUANTITIES[name])
         for candidate in candidates
-        for quantity in selection.quantities or ("F", "loss")
-        if not candidate.unavailable and candidate.offers(quantity)
+        for name in selection.quantities or QUANTITIES
+        if not candidate.unavailable and candidate.offers(QUANTITIES[name])
     ]
-    return [Hunt(candidate, quantity, share=1 / len(pairs)) for candidate, quantity in pairs]
+    return [Search(candidate, quantity, share=1 / len(pairs)) for candidate, quantity in pairs]
 
 
-def search(
-    planned: Iterable[Hunt],
+def run_all(
+    planned: Iterable[Search],
     selection: Selection,
     seconds: float,
-    seed: int,
     clock: Callable[[], float] = time.monotonic,
-) -> dict[str, Any]:
-    """Run the hunts, and return the JSON document."""
-    done = []
+) -> list[SearchEntry]:
+    results = []
     with tempfile.TemporaryDirectory() as home:
         set_hypothesis_home_dir(home)  # Or it leaves a folder wherever it is run.
         try:
-            for hunt in planned:
-                hunt.run(selection, seconds * hunt.share, seed, clock)
-                done.append(hunt)
+            for search in planned:
+                search.run(selection, seconds * search.share, clock)
+                results.append(search.result())
         finally:
             set_hypothesis_home_dir(None)
-    status = "passed" if any(hunt.counts["passed"] for hunt in done) else "nothing_checked"
-    return {
-        "format": FORMAT,
-        "kind": "search",
-        "status": "failed" if any(hunt.failure for hunt in done) else status,
-        "seed": seed,
-        "machine": machine.describe(),
-        "results": [hunt.summary() for hunt in done],
-    }
+    return results
+
+
+def document(
+    results: list[SearchEntry],
+    candidates: Sequence[Candidate],
+    seed: int,
+    command: str,
+    terms: dict[str, Any],
+) -> SearchDocument:
+    """``terms`` are the keywords with which a pasted test holds a method to what the search did."""
+    status: Status = "passed" if any(each.counts.get("passed") for each in results) else "nothing_checked"
+    return SearchDocument(
+        command=command,
+        machine=machine.describe(),
+        status="failed" if any(each.failure for each in results) else status,
+        seed=seed,
+        terms=terms,
+        unavailable={each.name: each.unavailable for each in candidates if each.unavailable},
+        results=results,
+    )

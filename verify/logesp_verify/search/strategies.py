@@ -5,14 +5,15 @@ the gaps in units of τ, and it is tied or scattered.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
+from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.cases.plan import DTYPES, Selection
-from logesp_verify.judging.candidate import Array
-from logesp_verify.judging.problem import Quantity
+from logesp_verify.judging.quantities import LOSS, Quantity
 from logesp_verify.search.trial import Trial
 
 _TAUS = st.one_of(
@@ -51,7 +52,7 @@ def trials(draw: st.DrawFn, quantity: Quantity, selection: Selection) -> Trial:
     dtype = draw(st.sampled_from(selection.dtypes or DTYPES[::-1]))
     tau = draw(st.sampled_from(selection.taus) if selection.taus else _TAUS)
     anchor = draw(st.one_of(st.just(0.0), st.floats(-1e3, 1e3), st.floats(-1e38, 1e38)))
-    lowest_k = 0 if quantity == "F" else 1
+    lowest_k = quantity.lowest_k
     with np.errstate(all="ignore"):
         row = np.concatenate(draw(st.lists(_run(anchor, tau, dtype), min_size=1, max_size=5))).astype(dtype)
     if selection.ns:
@@ -74,9 +75,14 @@ def trials(draw: st.DrawFn, quantity: Quantity, selection: Selection) -> Trial:
         # Just the scores from some level up, which leaves a gap under the k-th.
         level = st.integers(0, n - 1).map(lambda i: max(1, int((row >= row[i]).sum())))
         k = draw(st.one_of(few, st.integers(lowest_k, n), few.map(lambda left: max(n - left, 1)), level))
-    if quantity == "F":
-        return Trial(row, k, tau)
+    arguments = quantity.typical(row[None], k, tau)
+    return Trial(quantity, draw(_DELICATE.get(quantity, st.just)(arguments)))
 
+
+@st.composite
+def _labelled(draw: st.DrawFn, arguments: Arguments) -> Arguments:
+    (row,), k, tau, *_ = arguments
+    n = len(row)
     label = draw(st.integers(0, n - 1))
     alpha = draw(st.one_of(st.sampled_from([1.0, 0.0, 0.1]), st.floats(0, 10), st.just(tau)))
     if k < n and draw(st.booleans()):
@@ -84,4 +90,8 @@ def trials(draw: st.DrawFn, quantity: Quantity, selection: Selection) -> Trial:
         rival = float(np.sort(np.delete(row, label))[-k])
         with np.errstate(all="ignore"):
             row[label] = rival + k * alpha + k * tau * draw(_GAPS)
-    return Trial(row, k, tau, label, alpha)
+    return Arguments(row[None], k, tau, (np.array([label]),), (alpha,))
+
+
+#: How to draw the operands and parameters of a quantity. One that is not listed keeps its typical ones.
+_DELICATE: dict[Quantity, Callable[[Arguments], st.SearchStrategy[Arguments]]] = {LOSS: _labelled}

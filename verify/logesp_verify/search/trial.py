@@ -5,50 +5,58 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logesp_verify import reference
-from logesp_verify.candidates import lookup as roster
-from logesp_verify.judging.candidate import Array, Candidate
+from logesp_verify import candidates
+from logesp_verify.cases.arguments import Arguments, Array
+from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
-from logesp_verify.judging.problem import Problem
+from logesp_verify.judging.problem import DECLINED, Problem
+from logesp_verify.judging.quantities import LOSS, F, Quantity
 from logesp_verify.outside.function import Convention
 
 
 class Trial(NamedTuple):
-    """``label`` is None for F."""
+    """The arguments have one row."""
 
-    row: Array
-    k: int
-    tau: float
-    label: int | None = None
-    alpha: float = 1.0
+    quantity: Quantity
+    arguments: Arguments
+
+    @property
+    def n(self) -> int:
+        return int(self.arguments.scores.shape[1])
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `assert_holds`, where an operand is named in the singular."""
+        scores, k, tau, operands, parameters = self.arguments
+        names = [name.removesuffix("s") for name in self.quantity.operands] + list(self.quantity.parameters)
+        extra = dict(
+            zip(names, [operand[0].tolist() for operand in operands] + list(parameters), strict=True)
+        )
+        return {"scores": scores[0].tolist(), "k": k, "tau": tau, "dtype": scores.dtype.name} | extra
 
     def shorter_by(self, size: int) -> Iterator["Trial"]:
         """The trials with one stretch of scores left out, and with k kept or lowered to match."""
-        left, lowest_k = len(self.row) - size, 0 if self.label is None else 1
+        left = self.n - size
         for start in range(0, left + 1, size) if left > 0 else ():
-            label = self.label
-            if label is not None and start <= label:
-                if label < start + size:
-                    continue
-                label -= size
-            row = np.delete(self.row, slice(start, start + size))
-            for k in (self.k - size, self.k):
-                if lowest_k <= k <= left:
-                    yield self._replace(row=row, k=k, label=label)
+            kept = np.delete(np.arange(self.n), slice(start, start + size))
+            scores, *operands = (_restricted(array, kept) for array in self.arguments.arrays)
+            for k in (self.arguments.k - size, self.arguments.k):
+                if self.quantity.lowest_k <= k <= left and all(map(len, operands)):
+                    shorter = self.arguments._replace(scores=scores, k=k, operands=tuple(operands))
+                    yield Trial(self.quantity, shorter)
 
     def put_to(self, candidate: Candidate) -> Outcome:
-        if refusal := candidate.refusal(len(self.row), self.k):
+        if refusal := candidate.refusal(self.n, self.arguments.k):
             return Outcome("refused", refusal)
         try:
-            if self.label is None:
-                exact, labels = reference.exact(self.row, self.k, self.tau, cache=False), None
-            else:
-                exact = reference.exact_loss(self.row, self.label, self.k, self.tau, self.alpha, cache=False)
-                labels = np.array([self.label])
-        except (reference.TooCostly, ArithmeticError) as error:
+            exact = self.quantity.exact(*self.arguments.of_row(0), cache=False)
+        except DECLINED as error:
             return Outcome("declined", str(error))
-        problem = Problem(self.row[None], self.k, self.tau, [exact], labels, self.alpha)
-        return judge(candidate, problem, laws=False)
+        return judge(candidate, Problem(self.quantity, self.arguments, [exact], [0]), laws=False)
+
+
+def _restricted(array: Array, kept: Array) -> Array:
+    """A row over the classes that are kept; or a class's new number, which is empty if it is not kept."""
+    return array[:, kept] if array.ndim == 2 else np.flatnonzero(kept == array[0])
 
 
 def assert_holds(
@@ -68,8 +76,10 @@ def assert_holds(
 
     ``method`` and the last three arguments are those of ``logesp verify``.
     """
-    with roster.outside_functions([method], Convention(torch, loss=label is not None)) as outside:
-        candidate = roster.on_terms(roster.candidates([method], outside)[0], tol, value_only)
-        outcome = Trial(np.array(scores, dtype), k, tau, label, alpha).put_to(candidate)
+    trial = Trial(F, Arguments(np.array(scores, dtype)[None], k, tau))
+    if label is not None:
+        trial = Trial(LOSS, trial.arguments._replace(operands=(np.array([label]),), parameters=(alpha,)))
+    with candidates.named([method], Convention(torch, trial.quantity)) as (candidate,):
+        outcome = trial.put_to(candidates.on_terms(candidate, tol, value_only))
     if outcome.verdict != "passed":
         raise AssertionError(f"{method} {outcome.verdict}: {outcome.reason}")

@@ -7,12 +7,22 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import logesp
 
 
-def describe() -> dict[str, Any]:
+class Machine(TypedDict):
+    cpu: str
+    cores: int | None
+    system: str
+    python: str
+    versions: dict[str, str]
+    commit: str | None
+    gpu: NotRequired[str]
+
+
+def describe() -> Machine:
     needs = [package for method in logesp.methods() for package in method.needs]
     return {
         "cpu": _cpu(),
@@ -42,7 +52,7 @@ def _versions(packages: Iterable[str]) -> dict[str, str]:
 
 def _commit() -> str | None:
     """Known only in a checkout. An installed copy may lie inside some other project's repository."""
-    source_root = Path(__file__).resolve().parents[1]
+    source_root = Path(__file__).resolve().parents[2]
     if source_root.name == "verify" and (source_root.parent / ".git").exists():
         with suppress(OSError, subprocess.SubprocessError):
             return checkout_commit(source_root.parent)

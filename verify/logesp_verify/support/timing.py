@@ -1,42 +1,94 @@
-"""Time the entrants in turn, so that a change in the machine's load falls on all alike."""
+"""The one way in which the suite times calls, and the one rule for a tie."""
 
 import math
-from collections.abc import Sequence
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
 
-from logesp_verify.candidates.methods import Clock
-from logesp_verify.pick.ladder import Workload
-from logesp_verify.pick.measurement import Standing
+Clock: TypeAlias = Callable[[], float]
+#: Makes so many calls, and returns the seconds that they took.
+Timer: TypeAlias = Callable[[int], float]
 
-MIN_ROUNDS, MAX_ROUNDS = 3, 15
-#: Short calls are repeated to fill this long.
-TURN_SECONDS = 0.02
+#: A sample repeats a short call until it lasts about this long.
+SAMPLE_SECONDS = 0.02
+#: With fewer samples there are no quartiles to speak of.
+MIN_ROUNDS = 3
 #: However steady the timings, a smaller difference than this would not repeat.
 LEAST_NOISE = 0.05
+#: The interquartile range, over the median, that is assumed of a median saved without its quartiles.
+TYPICAL_SPREAD = 0.09
 
 
-def race(standings: Sequence[Standing], workload: Workload, clock: Clock, deadline: float) -> None:
-    """Fill in the times. Each entrant runs at the size of its probe, which has warmed it up."""
-    lanes = []
-    for standing in standings:
-        assert standing.probe is not None
-        calls = math.ceil(TURN_SECONDS / max(standing.probe.seconds, 1e-6))
-        scale = standing.probe.growth(workload.size) / calls
-        with standing.at_risk():
-            lanes.append(
-                (standing, standing.entrant.timer(workload.batch(standing.probe.size)), calls, scale)
-            )
+class Timing(NamedTuple):
+    """The quartiles of the seconds that a call takes."""
 
-    for done in range(1, MAX_ROUNDS + 1):
-        start = clock()
-        for standing, timer, calls, scale in lanes:
-            if standing.qualified:
-                with standing.at_risk():
-                    standing.times.append(timer(calls) * scale)
-        if done >= MIN_ROUNDS and clock() + (clock() - start) > deadline:
-            return
-        lanes.reverse()  # so that nobody always inherits the same neighbour's cache
+    low: float
+    median: float
+    high: float
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> "Timing":
+        return cls(*statistics.quantiles(samples, method="inclusive"))
+
+    @classmethod
+    def around(cls, median: float) -> "Timing":
+        return cls(median * (1 - TYPICAL_SPREAD / 2), median, median * (1 + TYPICAL_SPREAD / 2))
+
+    @property
+    def spread(self) -> float:
+        return (self.high - self.low) / self.median
 
 
-def tied(slower: Standing, faster: Standing) -> bool:
+def tied(slower: Timing, faster: Timing) -> bool:
     """Whether the middle halves of their times overlap, or nearly."""
-    return slower.quartiles[0] <= (1 + LEAST_NOISE) * faster.quartiles[1]
+    return slower.low <= (1 + LEAST_NOISE) * faster.high
+
+
+def timer_of(
+    call: Callable[[], object], wait: Callable[[], None] = lambda: None, clock: Clock = time.perf_counter
+) -> Timer:
+    """``wait`` returns once a device has finished its queued work."""
+
+    def timer(calls: int) -> float:
+        wait()
+        start = clock()
+        for _ in range(calls):
+            call()
+        wait()
+        return clock() - start
+
+    return timer
+
+
+def warm_seconds(timer: Timer) -> float:
+    """The time of one call, after another that may import and compile."""
+    timer(1)
+    return timer(1)
+
+
+def time_interleaved(
+    timers: Sequence[Timer],
+    rounds: int,
+    estimates: Sequence[float] | None = None,
+    sample_seconds: float | None = None,
+    deadline: float = math.inf,
+    clock: Clock = time.perf_counter,
+) -> list[list[float]]:
+    """Each timer's seconds a call, sampled in turn so that a change in load falls on all alike.
+
+    ``estimates`` are the times of timers that are warm already. No round starts that should end after the
+    deadline, once there have been `MIN_ROUNDS`.
+    """
+    estimates = list(map(warm_seconds, timers)) if estimates is None else estimates
+    calls = [math.ceil((sample_seconds or SAMPLE_SECONDS) / max(each, 1e-6)) for each in estimates]
+    samples: list[list[float]] = [[] for _ in timers]
+    order = list(range(len(timers)))
+    for done in range(1, rounds + 1):
+        start = clock()
+        for i in order:
+            samples[i].append(timers[i](calls[i]) / calls[i])
+        if done >= MIN_ROUNDS and clock() + (clock() - start) > deadline:
+            break
+        order.reverse()  # so that none always inherits the same neighbour's cache
+    return samples

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from logesp_verify.cases.case import Case
-from logesp_verify.sweep.render import format_tau
-from logesp_verify.sweep.run import Record
+from logesp_verify.support.formatting import format_tau
+from logesp_verify.sweep.run import Record, Sweep
 
 SYMPTOMS = {
     "error": "errors above the tolerance",
@@ -35,13 +35,12 @@ HARD_FAMILIES = {
 ORDINARY_K, ORDINARY_N = 11, 1000
 
 
-def scope(records: Sequence[Record]) -> str:
+def scope(sweep: Sweep, records: Sequence[Record]) -> str:
     """One sentence, from the records of one candidate, quantity and dtype."""
-    patience = records[0].candidate.patience
     judged = [
         r for r in records if r.outcome.verdict in ("passed", "failed") and r.outcome.symptom != "print"
     ]
-    if patience and patience.exhausted:
+    if sweep.policies[records[0].candidate.name].abandoned:
         seen = f", having shown {_symptom(judged)}" if _failures(judged) else ""
         return f"not established: it was abandoned{seen}"
     clauses = list(_where_it_holds(judged)) if judged else ["not checked"]
@@ -49,16 +48,16 @@ def scope(records: Sequence[Record]) -> str:
 
 
 def _where_it_holds(records: Sequence[Record]) -> Iterator[str]:
-    ordinary = [record for record in records if not _traits(record.task.case)] or records
-    taus = sorted({record.task.case.tau for record in ordinary})
-    spoilt = {record.task.case.tau for record in _failures(ordinary)}
+    ordinary = [record for record in records if not _traits(record.check.case)] or records
+    taus = sorted({record.check.case.tau for record in ordinary})
+    spoilt = {record.check.case.tau for record in _failures(ordinary)}
     runs = [list(run) for bad, run in itertools.groupby(taus, spoilt.__contains__) if not bad]
     if not runs:
         yield f"holds at no τ tried: {_symptom(ordinary)}"
         return
     good = max(runs, key=lambda run: (1.0 in run, len(run)))  # the range that people use, if there is one
     low, high = (good[0], good[-1]) if spoilt else (0, math.inf)
-    within = [record for record in _failures(records) if low <= record.task.case.tau <= high]
+    within = [record for record in _failures(records) if low <= record.check.case.tau <= high]
     yield f"holds {'on ordinary scores ' if within else ''}{_range(good, taus)}"
     if spoilt:
         yield f"{_symptom(ordinary)} at {'some ' if len(runs) > 1 else ''}other τ"
@@ -68,8 +67,8 @@ def _where_it_holds(records: Sequence[Record]) -> Iterator[str]:
 def _blame(within: Sequence[Record]) -> Iterator[str]:
     """A failure is put down to the fewest traits that have failed by themselves."""
     blamed: dict[tuple[str, ...], list[Record]] = {}
-    for record in sorted(within, key=lambda record: len(_traits(record.task.case))):
-        traits = _traits(record.task.case)
+    for record in sorted(within, key=lambda record: len(_traits(record.check.case))):
+        traits = _traits(record.check.case)
         culprit = next((known for known in blamed if set(known) <= set(traits)), traits)
         blamed.setdefault(culprit, []).append(record)
     by_symptom: dict[str, list[str]] = {}
@@ -101,7 +100,7 @@ def _range(good: Sequence[float], taus: Sequence[float]) -> str:
 
 def _caveats(records: Sequence[Record]) -> Iterator[str]:
     passed = [record.outcome.errors for record in records if record.outcome.verdict == "passed"]
-    if bare := [errors for errors in passed if not {"grad", "loss_grad"} & errors.keys()]:
+    if bare := [errors for errors in passed if records[0].check.quantity.grad_measure not in errors]:
         yield "values only" if len(bare) == len(passed) else "no gradient on some cases"
     if any(record.outcome.symptom == "print" for record in records):
         yield "prints to standard output"

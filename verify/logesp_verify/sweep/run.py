@@ -1,42 +1,49 @@
-"""Put every task to every candidate, within budgets that depend on sizes and never on the clock.
-
-Only an outside function is also timed, to spare it the cases that it could not finish.
-"""
+"""Put every check of the plan to every candidate, within a budget."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from logesp_verify import reference
 from logesp_verify.cases import plan
 from logesp_verify.cases.case import Case
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
-from logesp_verify.judging.problem import pose
-from logesp_verify.sweep.skip_policy import work
-
-#: A candidate that refuses this n and k counts as slow: its work is taken to be n·(k + STEP_WORK).
-EXTREME = (10**6, 500_000)
-STEP_WORK = 500
-TOO_SLOW = Outcome("left_out", "too slow; --method with --n or --scores insists")
+from logesp_verify.judging.problem import DECLINED, pose
+from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.sweep.skip_policy import SkipPolicy
 
 
 class Budget(NamedTuple):
     """What one case may cost."""
 
-    slow_work: float
+    work: float  # of a call, in about nanoseconds
     reference_seconds: float  # by the reference's count of operations
-    outside_seconds: float  # one call of an outside function, as forecast
 
 
-BUDGET = Budget(slow_work=3e7, reference_seconds=5, outside_seconds=0.5)
-FULL_BUDGET = Budget(slow_work=6e7, reference_seconds=30, outside_seconds=2)
+BUDGET = Budget(work=5e8, reference_seconds=5)
+FULL_BUDGET = Budget(work=2e9, reference_seconds=30)
+
+
+class Check(NamedTuple):
+    case: Case
+    quantity: Quantity
+    laws: bool = False
 
 
 class Record(NamedTuple):
     candidate: Candidate
-    task: plan.Task
+    check: Check
     outcome: Outcome
+
+
+def checks_of(selection: plan.Selection, quantities: Sequence[Quantity]) -> list[Check]:
+    """The work of a run, each check once. The first quantity is checked on every case."""
+    laws: dict[tuple[Case, Quantity], bool] = {}
+    for case, with_laws, every_quantity in plan.planned_cases(selection):
+        for quantity in quantities if every_quantity else quantities[:1]:
+            if case.k >= quantity.lowest_k:
+                laws[case, quantity] = with_laws or laws.get((case, quantity), False)
+    return [Check(case, quantity, with_laws) for (case, quantity), with_laws in laws.items()]
 
 
 class Sweep:
@@ -48,14 +55,17 @@ class Sweep:
         self.candidates = candidates
         self.selection = selection
         self.named = named
-        self.tasks = plan.tasks(selection)
-        if any(candidate.patience for candidate in candidates):
-            self.tasks.sort(key=lambda task: work(task.case))  # small cases foretell the large
+        wanted = [each for name, each in QUANTITIES.items() if name in (selection.quantities or QUANTITIES)]
+        self.checks = checks_of(selection, wanted)
+        if any(candidate.kind == "outside" for candidate in candidates):
+            # The small cases come first, since their times forecast those of the large.
+            self.checks.sort(key=lambda check: check.case.n * (check.case.k + 1))
         self.budget = FULL_BUDGET if selection.full else BUDGET
         if selection.sample:
             self.budget = self.budget._replace(reference_seconds=math.inf)
         if named and (selection.sample or selection.ns):
-            self.budget = self.budget._replace(slow_work=math.inf, outside_seconds=math.inf)
+            self.budget = self.budget._replace(work=math.inf)
+        self.policies = {each.name: SkipPolicy(each, self.budget.work) for each in candidates}
 
     def decides(self, candidate: Candidate) -> bool:
         """Whether the candidate's verdicts decide the exit status."""
@@ -64,48 +74,32 @@ class Sweep:
     def everyday_only(self, candidate: Candidate) -> bool:
         """On the hard cases a baseline fails at every τ, which would hide where it is of use."""
         sizes_chosen = self.selection.ns or self.selection.ks
-        return not (self.decides(candidate) or sizes_chosen) and any(t.case.everyday for t in self.tasks)
+        return not (self.decides(candidate) or sizes_chosen) and any(c.case.everyday for c in self.checks)
 
-    def run(self, tasks: Iterable[plan.Task] | None = None) -> Iterator[Record]:
-        """``tasks`` may be a view of the sweep's own, such as one that shows progress."""
+    def run(self, checks: Iterable[Check] | None = None) -> Iterator[Record]:
+        """``checks`` may be a view of the sweep's own, such as one that shows progress."""
         available = [each for each in self.candidates if each.unavailable is None]
         unrestricted = [each for each in available if not self.everyday_only(each)]
-        for task in self.tasks if tasks is None else tasks:
-            yield from self._run_task(task, available if task.case.everyday else unrestricted)
+        for check in self.checks if checks is None else checks:
+            yield from self.run_check(check, available if check.case.everyday else unrestricted)
 
-    def _run_task(self, task: plan.Task, candidates: Sequence[Candidate]) -> Iterator[Record]:
-        takers = []
+    def run_check(self, check: Check, candidates: Sequence[Candidate]) -> Iterator[Record]:
+        case, quantity, laws = check
+        remaining = []
         for candidate in candidates:
-            if not candidate.offers(task.quantity):
+            if not candidate.offers(quantity):
                 continue
-            if excuse := self._excuse(candidate, task.case):
-                yield Record(candidate, task, excuse)
+            if skipped := self.policies[candidate.name].skipped(case):
+                yield Record(candidate, check, skipped)
             else:
-                takers.append(candidate)
-        if not takers:
+                remaining.append(candidate)
+        if not remaining:
             return
-        case = task.case
         try:
-            problem = pose(task.quantity, case.scores(), case.k, case.tau, self.budget.reference_seconds)
-        except (reference.TooCostly, ArithmeticError) as error:  # the second: it could not confirm itself
-            yield from (Record(candidate, task, Outcome("declined", str(error))) for candidate in takers)
+            problem = pose(quantity, case.scores(), case.k, case.tau, self.budget.reference_seconds)
+        except DECLINED as error:
+            yield from (Record(candidate, check, Outcome("declined", str(error))) for candidate in remaining)
             return
-        for candidate in takers:
-            outcome = judge(candidate, problem, task.laws and self.decides(candidate))
-            if candidate.patience:
-                candidate.patience.note_case(case, lost=outcome.symptom in ("hang", "crash"))
-            if outcome.symptom == "hang" and self._is_large(case):
-                outcome = TOO_SLOW  # at this size, a hang cannot be told from honest work
-            yield Record(candidate, task, outcome)
-
-    def _excuse(self, candidate: Candidate, case: Case) -> Outcome | None:
-        if refusal := candidate.refusal(case.n, case.k):
-            return Outcome("refused", refusal)
-        if candidate.refusal(*EXTREME) and self._is_large(case):
-            return TOO_SLOW
-        if candidate.patience and (excuse := candidate.patience.excuse(case, self.budget.outside_seconds)):
-            return Outcome("left_out", excuse)
-        return None
-
-    def _is_large(self, case: Case) -> bool:
-        return case.n * (case.k + STEP_WORK) > self.budget.slow_work
+        for candidate in remaining:
+            outcome = judge(candidate, problem, laws and self.decides(candidate))
+            yield Record(candidate, check, self.policies[candidate.name].noted(case, outcome))

@@ -131,7 +131,7 @@ class _EagerValue(torch.autograd.Function):
 _compiled_product: Callable[..., Tensor] = _CompiledProduct.apply
 _attach_gradient: Callable[..., Tensor] = _Gradient.apply
 _attach_value: Callable[..., Tensor] = _Value.apply
-_solve_eagerly: Callable[..., Tensor] = _EagerValue.apply
+solve_eagerly: Callable[..., Tensor] = _EagerValue.apply
 
 
 def solve_traceably(
@@ -164,29 +164,5 @@ def is_plain(scores: Tensor) -> bool:
         or internals.under_transform()
         or internals.in_forward_mode()
         or internals.under_dispatch_mode()
-        or torch.jit.is_tracing()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
     )
-
-
-def solve_differentiably(
-    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, return_grad: bool
-) -> tuple[Tensor, Tensor | None]:
-    """``solve``, with derivatives attached in the cheapest way that is right for the context."""
-    if is_plain(scores):
-        if not (scores.requires_grad and torch.is_grad_enabled()):
-            return solve(scores.detach(), operand, orders, settings, return_grad)
-        if not return_grad:
-            return _solve_eagerly(scores, (operand, orders, settings), "none"), None
-    elif torch.compiler.is_compiling():
-        import logesp._backends.torch.dynamo  # noqa: F401
-    numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
-    if torch.compiler.is_exporting():
-        value, grad = torch.ops.logesp.solve_exported(scores, operand, orders, k, numbers, method, quantity)
-    else:
-        value, grad = solve_traceably(scores, operand, orders, numbers, k, method, quantity, return_grad)
-    return value, grad if return_grad else None
-
-
-def solve_reduced(scores: Tensor, operand: Tensor, settings: Settings, reduction: str) -> Tensor:
-    """The mean or sum of the rows' values, for plain scores that require grad."""
-    return _solve_eagerly(scores, (operand, None, settings), reduction)

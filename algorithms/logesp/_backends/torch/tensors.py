@@ -9,9 +9,9 @@ from torch.autograd.forward_ad import unpack_dual
 
 from logesp import _validate
 from logesp._backends.base import Operations
-from logesp._backends.torch import internals
-from logesp._backends.torch.autograd import is_plain, solve_differentiably
-from logesp._backends.torch.solve import Settings
+from logesp._backends.torch import internals, ops
+from logesp._backends.torch.autograd import is_plain, solve_eagerly, solve_traceably
+from logesp._backends.torch.solve import Settings, solve
 from logesp._method import Result
 from logesp._quantities import Operand, Query
 
@@ -67,7 +67,7 @@ class _Torch(Operations):
         k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
         settings = Settings(query.quantity.name, k, query.tau, query.parameters, method)
         (operand,) = query.operands or (None,)
-        return solve_differentiably(rows, operand, orders, settings, want_grad)
+        return _solve_differentiably(rows, operand, orders, settings, want_grad)
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if is_plain(rows):  # No method will run, and so none will check them.
@@ -78,6 +78,25 @@ class _Torch(Operations):
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
         return array.to(dtype)
+
+
+def _solve_differentiably(
+    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, return_grad: bool
+) -> tuple[Tensor, Tensor | None]:
+    """``solve``, with derivatives attached in the cheapest way that is right for the context."""
+    if is_plain(scores):
+        if not (scores.requires_grad and torch.is_grad_enabled()):
+            return solve(scores.detach(), operand, orders, settings, return_grad)
+        if not return_grad:
+            return solve_eagerly(scores, (operand, orders, settings), "none"), None
+    elif torch.compiler.is_compiling():
+        import logesp._backends.torch.dynamo  # noqa: F401
+    numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
+    if torch.compiler.is_exporting():
+        value, grad = torch.ops.logesp.solve_exported(scores, operand, orders, k, numbers, method, quantity)
+    else:
+        value, grad = solve_traceably(scores, operand, orders, numbers, k, method, quantity, return_grad)
+    return value, grad if return_grad else None
 
 
 def _integer_tensor(name: str, value: Any) -> Tensor:

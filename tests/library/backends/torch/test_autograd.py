@@ -10,7 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import logesp
-from logesp._rows import Task
+from logesp import _dispatch
+from logesp._quantities import LOSS, Query
 from logesp_verify import reference
 
 K, TAU, LABEL = 3, 0.7, 2
@@ -203,7 +204,7 @@ def test_no_host_synchronisation_and_no_loop_over_rows_or_classes(k):
         logesp.topk_loss(scores, labels, k).sum().backward()
         assert scores.grad.is_meta
         with CountOperations() as counter:
-            Task(k, 1.0, labels, 1.0).solve("torch", scores.detach(), True)
+            _dispatch.solve("torch", scores.detach(), Query(LOSS, k, 1.0, (labels,), (1.0,)), True)
         return counter.count
 
     assert operations(10**5, 2**10) == operations(2, 2**10) > operations(2, 2**20) / 2

@@ -6,8 +6,6 @@ import sys
 
 import pytest
 
-from logesp_verify.gpu import timing
-
 NO_DRIVER = """
 class ndarray: pass
 class cuda:
@@ -53,14 +51,3 @@ def test_the_reason_and_the_remedy(tmp_path, cupy, reason):
     assert raised.endswith(listed)
     assert listed in run.stderr
     assert not (tmp_path / "reports").exists()
-
-
-def test_a_timing_includes_queued_work_and_not_compilation(monkeypatch):
-    clock, queue, costs = [0.0], [], iter([5.0])
-    monkeypatch.setattr(timing, "time", type("Clock", (), {"perf_counter": lambda: clock[0]}))
-
-    def wait():
-        clock[0] += sum(queue)
-        queue.clear()
-
-    assert timing.seconds_a_call(lambda: queue.append(next(costs, 0.001)), wait) == pytest.approx(0.001)

@@ -2,16 +2,16 @@
 
 import pytest
 
-from logesp._methods import cupy as cuda
+from logesp._methods import cupy
+from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
-from logesp_verify.gpu import accuracy, checks
-from logesp_verify.judging.candidate import from_method
+from logesp_verify.gpu import checks
 from logesp_verify.sweep.run import Sweep
 
 
 @pytest.fixture(autouse=True)
 def _gpu():
-    if reason := cuda.METHOD.why_unavailable:
+    if reason := cupy.METHOD.why_unavailable:
         pytest.skip(reason)
 
 
@@ -23,10 +23,11 @@ def test_check(name):
         pytest.skip(str(reason))
 
 
-@pytest.mark.parametrize("fused", [True, False])
-def test_verify(fused):
-    """All of verify's cases. Those with k ≤ 32 are held to the fused kernel's tighter bound."""
-    sweep = Sweep([accuracy.FUSED if fused else from_method(cuda.METHOD)], plan.Selection(), named=True)
-    records = list(sweep.run(task for task in sweep.tasks if (task.case.k <= cuda.MAX_K) == fused))
+def test_verify():
+    records = list(Sweep([from_method(cupy.METHOD)], plan.Selection(), named=True).run())
     assert records
-    assert [(task, outcome.reason) for _, task, outcome in records if outcome.verdict != "passed"] == []
+    assert [(check, outcome.reason) for _, check, outcome in records if outcome.verdict != "passed"] == []
+
+
+def test_the_fused_kernel_is_held_to_its_own_bound_on_long_rows():
+    assert cupy.METHOD.bound(50_257, 32).value == 8 < cupy.METHOD.bound(50_257, 33).value

@@ -14,10 +14,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 import logesp
 from logesp._backends.torch import cupy_bridge
 from logesp._methods.cupy import launch, variants
-from logesp._rows import Task
+from logesp._quantities import LOSS, Query
 from logesp_verify.cases import plan
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.gpu import accuracy, checks, command, timing
 from logesp_verify.report.inputs import load
+from logesp_verify.support.documents import TableDocument
 
 ROWS = np.random.default_rng(0).normal(size=(7, 70))
 BARRIERS = [
@@ -95,9 +97,8 @@ def test_the_bridge_shares_memory_on_torchs_device_and_stream(monkeypatch, log):
     monkeypatch.setattr(
         torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=70 + made_current[0])
     )
-    labels = SimpleNamespace(to=lambda device, non_blocking: torch.arange(7))
     scores = torch.tensor(ROWS, requires_grad=True).as_subclass(OnDevice1)
-    _, grad = cupy_bridge.solve(Task(5, 1.0, labels, 1.0), scores, True)
+    _, grad = cupy_bridge.solve("cupy", scores, Query(LOSS, 5, 1.0, (torch.arange(7),), (1.0,)), True)
     assert log == [("solve_rows<double, double, 5>", 1, 71)]
     assert_allclose(
         grad, logesp.topk_loss(ROWS, np.arange(7), 5, method="fft", return_grad=True)[1], atol=1e-14
@@ -143,25 +144,23 @@ def test_the_emulator_flushes_subnormals(monkeypatch, k, tau):
 @pytest.fixture
 def run_command(monkeypatch, tmp_path):
     """The GPU command on a few cases. The emulator is never timed: every call counts as 1 s."""
-    few = plan.tasks(plan.Selection(families=["normal"], ns=[9], ks=[2], taus=[1.0]))
-    monkeypatch.setattr(plan, "tasks", lambda selection: few)
+    few = list(plan.planned_cases(plan.Selection(families=["normal"], ns=[9], ks=[2], taus=[1.0])))
+    monkeypatch.setattr(plan, "planned_cases", lambda selection: few)
     monkeypatch.setattr(
         checks, "CHECKS", {name: checks.CHECKS[name] for name in ("empty_batches", "cuda_tensors")}
     )
     monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: "no CUDA")
-    monkeypatch.setattr(timing, "WORKLOADS", [timing.Workload(2, 9, 5)])
-    monkeypatch.setattr(timing, "seconds_a_call", lambda call, wait: (call(), wait(), 1.0)[-1])
+    monkeypatch.setattr(timing, "WORKLOADS", [Workload(2, 9, 5)])
+    monkeypatch.setattr(timing, "timer_of", lambda call, wait: lambda calls: (call(), wait(), 1.0)[-1])
     out = tmp_path / "reports/gpu.json"
-    return lambda: (command.main(["--out", str(out)]), load(out, "table", ""))
+    return lambda: (command.main(["--out", str(out)]), load(out, TableDocument, ""))
 
 
 def test_the_command_saves_a_table_for_the_report(run_command):
     status, table = run_command()
-    assert (status, table["machine"]["gpu"]) == (0, "CPU emulator")
-    assert table["rows"] == [
-        ["2", "9", "5", "float32", "not measured", "1,000,000.0 µs", *["not measured"] * 3]
-    ]
-    assert "1 passed, 0 failed; skipped: cuda_tensors (no CUDA). Verify, cupy: 4 passed" in table["note"]
+    assert (status, table.machine["gpu"]) == (0, "CPU emulator")
+    assert table.rows == [["2", "9", "5", "float32", "not measured", "1 s", *["not measured"] * 3]]
+    assert "1 passed, 0 failed; skipped: cuda_tensors (no CUDA). Verify, cupy: 4 passed" in table.note
 
 
 def test_the_command_with_torch(run_command, monkeypatch):
@@ -171,8 +170,8 @@ def test_the_command_with_torch(run_command, monkeypatch):
     monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: None)
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
     status, table = run_command()
-    assert (status, table["rows"][0][-1]) == (0, "1.00")
-    assert "Verify, torch: 4 passed" in table["note"]
+    assert (status, table.rows[0][-1]) == (0, "1.00")
+    assert "Verify, torch: 4 passed" in table.note
 
 
 @pytest.mark.parametrize("broken", ["check", "kernel"])
@@ -182,5 +181,5 @@ def test_the_command_times_nothing_that_failed(run_command, monkeypatch, broken)
     else:
         monkeypatch.setattr(RawKernel, "__call__", lambda *arguments: None)
     status, table = run_command()
-    assert (status, table["rows"]) == (1, [])
-    assert "FAILED" in table["note"]
+    assert (status, table.rows) == (1, [])
+    assert "FAILED" in table.note

@@ -1,0 +1,36 @@
+"""The arguments of one call, whatever the quantity, and its answer."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: One value a row, and the gradient if it was asked for.
+Answer: TypeAlias = tuple[Array, Array | None]
+
+
+class Arguments(NamedTuple):
+    """A function takes them as ``function(*arrays, *numbers)``. Every array has one entry or row a row."""
+
+    scores: Array
+    k: int
+    tau: float
+    operands: tuple[Array, ...] = ()
+    parameters: tuple[float, ...] = ()
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.scores, *self.operands
+
+    @property
+    def numbers(self) -> tuple[float, ...]:
+        return self.k, self.tau, *self.parameters
+
+    def holds(self, arrays: Sequence[Array]) -> bool:
+        """Whether its arrays are these, bit for bit."""
+        return all(own.tobytes() == other.tobytes() for own, other in zip(self.arrays, arrays, strict=True))
+
+    def of_row(self, row: int) -> tuple[Any, ...]:
+        """The arguments of the reference, which takes one row at a time."""
+        return *(array[row] for array in self.arrays), *self.numbers

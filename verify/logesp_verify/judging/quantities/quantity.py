@@ -1,0 +1,63 @@
+"""The record that describes a quantity to the suite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logesp._method import Bound
+from logesp_verify.cases.arguments import Arguments, Array
+from logesp_verify.reference import Exact
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """How to pose it, call it, get the exact answer and measure the error.
+
+    A row's arguments are ``row, *operands, k, tau, *parameters``, as `Arguments.of_row` gives them.
+
+    Attributes
+    ----------
+    name, title
+        What ``--only`` and the JSON call it, and what a sentence does.
+    function, operands, parameters
+        The library's public function, and the names of its arguments besides the scores, k and τ.
+    value_measure, grad_measure
+        The chief measures of error, for the value and for the gradient.
+    exact, exact_seconds
+        The reference's answer for a row's arguments, and its estimated cost.
+    errors
+        ``errors(exact, value, grad, dtype)`` gives a row's errors by measure.
+    bounds
+        What a method's declared bound allows of each measure.
+    pose
+        ``pose(scores, k, tau)`` gives arguments on which the quantity is delicate, and the row of the scores
+        that each of their rows comes from.
+    typical
+        ``typical(scores, k, tau)`` gives ordinary arguments, for timing.
+    relaxed
+        ``relaxed(exact, *row's arguments)`` is the exact answer with the error units of a tolerance.
+    has_laws
+        Whether the identities in ``laws`` are about it.
+    """
+
+    name: str
+    title: str
+    function: str
+    value_measure: str
+    grad_measure: str
+    exact: Callable[..., Exact]
+    exact_seconds: Callable[..., float]
+    errors: Callable[[Exact, Any, Array | None, np.dtype[Any]], dict[str, float]]
+    bounds: Callable[[Bound], dict[str, float]]
+    lowest_k: int = 0
+    operands: tuple[str, ...] = ()
+    parameters: tuple[str, ...] = ()
+    pose: Callable[[Array, int, float], tuple[Arguments, Array]] = lambda scores, k, tau: (
+        Arguments(scores, k, tau),
+        np.arange(len(scores)),
+    )
+    typical: Callable[[Array, int, float], Arguments] = Arguments
+    relaxed: Callable[..., Exact] = lambda exact, *arguments: exact
+    has_laws: bool = False
