@@ -39,7 +39,7 @@ class Row(NamedTuple):
 def ratio(ours: Call, theirs: Call, rounds: int = 61) -> float:
     """The median of our time over theirs, from samples taken in turn."""
     samples = time_interleaved([timer_of(ours), timer_of(theirs)], rounds, sample_seconds=_SAMPLE_SECONDS)
-    return float(np.median(np.divide(*samples)))
+    return float(np.median(np.divide(samples[0], samples[1])))
 
 
 def at_most(work: str, found: float, limit: float, unit: str) -> Row:
