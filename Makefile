@@ -2,11 +2,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 CUDA ?= 13
+# What make verify installs besides the package. EXTRAS= leaves out torch, which can be a large download.
+EXTRAS ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: verify verify-gpu test lint bench bench-check bench-compare speed report
+.PHONY: verify verify-gpu test lint bench bench-check bench-compare speed mutation report
 
-verify: $(VENV)/.base
+verify: $(VENV)/.base$(EXTRAS)
 	$(BIN)/logesp verify $(ARGS)
 
 # Needs an NVIDIA GPU. With a CUDA 12 driver: make verify-gpu CUDA=12
@@ -44,10 +46,14 @@ speed: $(VENV)/.dev
 	$(BIN)/python -m pip install -q -c constraints.txt fast-poibin dppy
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
+mutation: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.mutation $(ARGS)
+
 # A failed verification (status 1) belongs in the report; any other failure stops it.
 report: $(VENV)/.dev
 	mkdir -p reports
 	$(BIN)/logesp verify --full --out reports/verify.json || test $$? = 1
+	$(BIN)/python -m benchmarks.mutation --out reports/mutation.json || test $$? = 1
 	$(MAKE) bench
 	$(MAKE) speed ARGS="--out reports/speed.json"
 	$(BIN)/python examples/audit_published.py reports/others.json
@@ -56,17 +62,17 @@ report: $(VENV)/.dev
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e .
+$(VENV)/.base$(EXTRAS): pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".$(if $(EXTRAS),[$(EXTRAS)])"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -q -c constraints.txt -e ".[dev]"
-	touch $@ $(VENV)/.base
+	touch $@ $(VENV)/.base $(VENV)/.basetorch
 
 # The pinned torch is built for CUDA 13, and its libraries would conflict with CUDA 12's.
-$(VENV)/.cuda13: EXTRAS = cuda13,torch
-$(VENV)/.cuda12: EXTRAS = cuda12
+$(VENV)/.cuda13: GPU_EXTRAS = cuda13,torch
+$(VENV)/.cuda12: GPU_EXTRAS = cuda12
 $(VENV)/.cuda12 $(VENV)/.cuda13: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$(EXTRAS)]"
+	$(BIN)/python -m pip install -q -c constraints.txt -e ".[$(GPU_EXTRAS)]"
 	touch $@ $(VENV)/.base

@@ -1,8 +1,13 @@
 """The record that describes a method, and what its kernels must do."""
 
+import shlex
+import shutil
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -17,6 +22,16 @@ Result: TypeAlias = tuple[Array, Array | None]
 
 #: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
 FLUSH_SAFE_TAU = 2.0**-80
+
+
+def in_this_environment(pip_command: str) -> str:
+    """The command, by the running interpreter unless a bare ``pip`` already belongs to it."""
+    pip, python = shutil.which("pip"), Path(sys.executable or "python")
+    if pip and Path(pip).parent == python.parent:
+        return pip_command
+    with suppress(OSError, ValueError):
+        python = python.relative_to(Path.cwd()) if python.parent != Path.cwd() else python
+    return f"{shlex.quote(str(python))} -m {pip_command}"
 
 
 class Bound(NamedTuple):
@@ -98,7 +113,8 @@ class Method:
         """Why the method cannot run on this machine and what would help, or None if it can."""
         for package in self.needs:
             if find_spec(package) is None:
-                return f"{package} is not installed; in a clone of logesp, run: {self.install}"
+                command = in_this_environment(self.install)
+                return f"{package} is not installed; in a clone of logesp, run: {command}"
         return self.hardware_fault()
 
     @property

@@ -149,3 +149,13 @@ def test_the_smooth_gradient_is_dense_and_the_hard_one_sparse(loss):
     scores, labels = np.random.default_rng(0).normal(size=(20, 16)), np.arange(20) % 16
     assert np.count_nonzero(loss(scores, labels, 5, 1.0)[1], axis=1).min() == 16
     assert np.count_nonzero(loss(scores, labels, 5, 0.0)[1], axis=1).max() == 2
+
+
+@pytest.mark.parametrize("k", [1, 5, 20])
+def test_the_gradient_of_many_tied_rivals_keeps_its_digits(method, k):
+    n = 1400
+    if method.refusal(n, k):
+        pytest.skip("it refuses this size")
+    _, grad = logesp.topk_loss(np.full(n, 0.1), 0, k, method=method.name, return_grad=True)
+    tolerance = method.bound(n, k).loss_grad * np.finfo(float).eps * k
+    np.testing.assert_allclose(grad[1:], -grad[0] / (n - 1), rtol=tolerance)

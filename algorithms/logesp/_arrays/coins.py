@@ -35,20 +35,20 @@ class Coins(NamedTuple):
 
     a: Array
     b: Array
-    high: Array
 
     @classmethod
     def with_odds(cls, log_odds: Array, high: Array) -> "Coins":
         xp = namespace(log_odds)
         weight = xp.exp(xp.where(high, -log_odds, log_odds))
-        return cls(xp.where(high, weight, 1.0), xp.where(high, 1.0, weight), high)
+        return cls(xp.where(high, weight, 1.0), xp.where(high, 1.0, weight))
 
     def gradient(self, d_a: Array, d_b: Array, ratio: bool) -> Array:
         """The gradient in the log odds, of shape (rows, n), from those in a and b."""
         heads, tails = self.b * d_b, self.a * d_a
-        # For a ratio heads = −tails, and each keeps its digits on the side where it is small.
+        # For a ratio heads = −tails, and each keeps its digits on the side where it is small. Scores tied
+        # at the k-th place may be many and each unlikely, so they count as low.
         return transposed(
-            namespace(heads).where(self.high, -tails, heads) if ratio else heads / (heads + tails)
+            namespace(heads).where(self.a < 1, -tails, heads) if ratio else heads / (heads + tails)
         )
 
 

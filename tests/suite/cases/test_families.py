@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -51,7 +53,7 @@ def test_labels_cover_the_ranks_the_hinge_and_tiny_losses():
 def test_the_default_plan_meets_every_family_at_every_temperature_and_dtype():
     cases = [each.case for each in plan.planned_cases(plan.Selection())]
     met = {(case.family, case.tau, case.dtype) for case in cases}
-    assert len(met) == len(FAMILIES) * len(plan.TAUS) * len(plan.DTYPES)
+    assert met >= set(itertools.product(FAMILIES, plan.TAUS, plan.DTYPES))
     assert {case.k for case in cases} >= {0, 1, 10, 11}
     assert {case.n - case.k for case in cases} >= {0, 1}
 

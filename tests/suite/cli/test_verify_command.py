@@ -1,8 +1,10 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,12 +64,16 @@ def test_a_named_baseline_counts_and_holds_only_so_far(verify, screen):
     (result,) = document["results"]
     assert (status, result["holds_down_to"]) == (1, 3)
     assert result["by_tau"][-1]["errors"]["value"] == "Infinity"
-    assert re.search(rf"{BASELINE} +[\d.]+ +[\d.]+ +!inf +3\n", screen(document))
+    assert re.search(rf"{BASELINE} value +[\d.]+ +[\d.]+ +!inf +inf/1024 +≥ 3\n", screen(document))
 
 
 @pytest.mark.parametrize(
     "source",
-    ["--family kth_tied confident --k 4", "--scores 'my scores.csv' --no-header --no-index --rows 3"],
+    [
+        "--family kth_tied confident --k 4",
+        "--family logits --n 40 --k 4 --batch 7 --seed 3",
+        "--scores 'my scores.csv' --no-header --no-index --rows 3",
+    ],
 )
 def test_the_printed_command_repeats_the_failure(source, capsys):
     np.savetxt("my scores.csv", np.random.default_rng(0).normal(size=(7, 30)), delimiter=",")
@@ -76,7 +82,7 @@ def test_the_printed_command_repeats_the_failure(source, capsys):
         assert main(argv) == 1
         return re.findall(r"^(failed: .*?)\n  logesp (.*?)$", capsys.readouterr().out, re.M | re.S)
 
-    found = failures(shlex.split(f"verify --method {BASELINES[1].name} --tau 0.0123456789 {source}"))
+    found = failures(shlex.split(f"verify --method {BASELINES[2].name} --tau 0.0123456789 {source}"))
     assert found
     for description, command in found:
         assert failures(shlex.split(command)) == [(description, command)]
@@ -159,6 +165,8 @@ def test_an_interrupted_run_leaves_no_file(offer, capsys, tmp_path):
         ("--dtype float16", "float32"),
         ("--scores missing.npy", "missing.npy"),
         ("--scores missing.npy --n 4", "cannot go with"),
+        ("--scores missing.npy --seed 1", "cannot go with"),
+        ("--n 1e6 --batch 1000", "past the limit"),
         ("--no-header", "--scores"),
         ("--out nowhere/saved.json", "cannot write"),
     ],
@@ -168,3 +176,19 @@ def test_bad_usage_gets_one_message(options, hint, capsys):
     out, err = capsys.readouterr()
     assert (out, err.count("\n")) == ("", 1)
     assert hint in err
+
+
+def test_the_screen_shows_a_baseline_s_value_and_gradient_apart(verify, screen):
+    text = screen(verify("--method log_tree fft --family confident --n 100 --k 5 --tau 100 1 0 --only F")[1])
+    assert re.search(r"log_tree value +[\d.]+ +[\d.]+ +!inf .* ≥ 1 +≥ 1\n +gradient +[\d.]+ +!", text)
+    assert re.search(r"fft .* [\d.]+/\d+ +every τ +every τ", text)
+    for words in ("one unit is", "share one routine", "not the code of Berrada", "Sizes between may"):
+        assert words in " ".join(text.split())
+
+
+def test_the_install_hint_names_the_running_interpreter(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / ".venv/bin/python"))
+    absent = replace(logesp.methods()[0], needs=("no_such_package",))
+    assert absent.why_unavailable.endswith(f"run: {Path('.venv/bin/python')} -m pip install .")
+    monkeypatch.setattr(shutil, "which", lambda name: str(tmp_path / ".venv/bin/pip"))
+    assert absent.why_unavailable.endswith("run: pip install .")

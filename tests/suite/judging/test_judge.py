@@ -29,7 +29,7 @@ pytestmark = pytest.mark.usefixtures("private_folder")
 
 @cache
 def problems(quantity):
-    cases = [c.case for c in CHECKS if c.quantity.name == quantity and c.case.n <= 15]
+    cases = [c.case for c in CHECKS if c.quantity.name == quantity and c.case.n <= 15 and not c.optional]
     return [pose(QUANTITIES[quantity], case.scores(), case.k, case.tau) for case in cases]
 
 
@@ -149,13 +149,14 @@ def test_a_broken_law_fails_a_case_that_the_reference_passes():
 @pytest.mark.parametrize("dtype", plan.DTYPES)
 @pytest.mark.parametrize("baseline", BASELINES, ids=lambda baseline: baseline.name)
 def test_a_baseline_is_right_when_warm_and_wrong_when_cold(baseline, dtype):
-    def verdict(n, k, tau):
+    def verdict(n, k, tau, family="normal"):
         return judge(
-            baseline, pose(QUANTITIES["F"], generate("normal", n, k, tau, dtype), k, tau), laws=False
+            baseline, pose(QUANTITIES["F"], generate(family, n, k, tau, dtype), k, tau), laws=False
         ).verdict
 
     assert {verdict(n, k, 30.0) for n, k in [(1, 1), (2, 2), (5, 0), (13, 1), (16, 3), (50, 3)]} == {"passed"}
-    assert verdict(50, 3, 1e-4) == "failed"
+    # With no near tie, the exact reverse pass takes the k largest and nothing else, which is right.
+    assert verdict(50, 3, 1e-4, "kth_tied" if baseline.name == "log_recursion" else "normal") == "failed"
 
 
 @pytest.mark.parametrize("wrong", [1, 2, 3])
@@ -174,3 +175,15 @@ def test_the_bound_is_that_of_the_case_s_k():
     candidate = replace(SOUND, bound=lambda n, k: DEFAULT_BOUND._replace(value=100 * k))
     problem = pose(QUANTITIES["F"], generate("normal", 9, 3, 0.5, "float64"), 3, 0.5)
     assert judge(candidate, problem).errors["value"].bound == 300
+
+
+def test_the_log_space_recursion_degrades_gradually():
+    (baseline,) = (each for each in BASELINES if each.name == "log_recursion")
+
+    def errors(offset):
+        scores = offset + generate("normal", 30, 4, 1.0, "float64")
+        return judge(baseline, pose(QUANTITIES["F"], scores, 4, 1.0), laws=False).errors
+
+    found = [errors(offset) for offset in (0, 1e3, 1e6)]
+    assert max(each["value"].units for each in found) < 16
+    assert found[0]["grad"].units < 30 < found[1]["grad"].units < 3e4 < found[2]["grad"].units < 3e7

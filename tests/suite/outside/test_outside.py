@@ -34,7 +34,11 @@ def by_name(document):
 
 
 def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monkeypatch, screen):
-    short = [each for each in plan.planned_cases(plan.Selection(dtypes=["float64"])) if each.case.n <= 9]
+    short = [
+        each
+        for each in plan.planned_cases(plan.Selection(dtypes=["float64"]))
+        if each.case.n <= 9 and each.case.rows < 9
+    ]
     monkeypatch.setattr(
         plan, "planned_cases", lambda selection: [each._replace(laws=False) for each in short]
     )
@@ -45,10 +49,10 @@ def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monk
     assert [name for name, result in results.items() if result["failures"]] == mutants.split()
     assert results["honest"]["scope"] == "holds at every τ tried, from 0 to 1e6"
     assert results["values_only"]["scope"].endswith("; values only")
-    assert results["floor_on_tau"]["scope"].startswith("holds for τ ≥ 1e-6;")
+    assert results["floor_on_tau"]["scope"].startswith("holds for τ ≥ 1e-12; fails for τ below about 1e-12")
     assert "on masked scores" in results["finite_mask"]["scope"]
     assert results["rows_mixed"]["scope"].startswith("holds at no τ")
-    assert "In float64, to 2.3e-13: holds for τ ≥ 1e-6" in screen(document)
+    assert "In float64, to 2.3e-13: holds for τ ≥ 1e-12" in screen(document)
 
 
 def test_a_float64_answer_to_float32_scores_is_accepted(run):

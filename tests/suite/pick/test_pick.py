@@ -102,7 +102,7 @@ def test_a_difference_inside_the_noise_is_a_tie(machine):
     assert "inside the noise" in render(document)
 
 
-@pytest.mark.parametrize("fault", [{"value": 1e-9}, {"grad": 1e-9}])
+@pytest.mark.parametrize("fault", [{"value": 1e-9}, {"grad": 1e-9 * SMALL.k / SMALL.n}])
 def test_when_none_qualifies_the_advised_tolerance_would_do(machine, fault):
     machine.plant("sloppy", 1e-3, functions=off_by(**fault))
     document, entries = machine.pick()

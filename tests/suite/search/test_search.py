@@ -74,7 +74,9 @@ def test_a_refusal_is_no_pass(capfd):
         assert_holds("naive", np.zeros(99), 40, 1.0)
 
 
-@pytest.mark.parametrize("options", ["--seed 1", "--search 1 --full", "--search 0", "--search 1 --n 3 --k 4"])
+@pytest.mark.parametrize(
+    "options", ["--search 1 --batch 2", "--search 1 --full", "--search 0", "--search 1 --n 3 --k 4"]
+)
 def test_bad_usage(options, capfd):
     assert main(["verify", *options.split()]) == 2
     assert capfd.readouterr().err.count("\n") == 1

@@ -1,4 +1,4 @@
-"""Three textbook algorithms, with the usual precautions and in the dtype of the scores.
+"""Four textbook algorithms, with the usual precautions and in the dtype of the scores.
 
 They promise nothing. They show where the usual code breaks, and that the suite can fail.
 """
@@ -41,8 +41,36 @@ def _prefix_table(weights: Array, k: int) -> Array:
 
 
 @np.errstate(all="ignore")
+def log_recursion(scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
+    """The same recursion on logarithms, and its exact reverse pass: what autograd makes of the usual code."""
+    rows, n = scores.shape
+    logs = scores / tau
+    table = np.full((k + 1, rows, n + 1), -np.inf, scores.dtype)
+    table[0] = 0
+    for j in range(1, k + 1):
+        table[j, :, 1:] = np.logaddexp.accumulate(logs + table[j - 1, :, :-1], axis=1)
+    value = tau * table[k, :, n]
+    if not want_grad:
+        return value, None
+    # The shares of each entry that come from leaving its last score out, and from taking it.
+    after = np.where(table[1:, :, 1:] == -np.inf, np.inf, table[1:, :, 1:])
+    left_out, taken = np.exp(table[1:, :, :-1] - after), np.exp(logs + table[:-1, :, :-1] - after)
+    grad, adjoint = np.empty_like(scores), np.zeros((k, rows), scores.dtype)
+    adjoint[-1:] = 1
+    for i in reversed(range(n)):
+        through_score = adjoint * taken[:, :, i]
+        grad[:, i] = through_score.sum(axis=0)
+        adjoint *= left_out[:, :, i]
+        adjoint[:-1] += through_score[1:]
+    return value, grad
+
+
+@np.errstate(all="ignore")
 def log_tree(scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
-    """The product tree on logarithms, and the subtractive gradient recursion of Berrada et al. (2018)."""
+    """The product tree on logarithms, with a gradient by subtraction.
+
+    This is not the code of Berrada et al. (2018), which adds a step to stabilise that gradient.
+    """
     logs = scores / tau
     log_sigma = _product_tree(logs, k, _log_product, zero=-np.inf, one=0.0)[-1][:, 0]
     value = tau * log_sigma[:, k]
@@ -110,5 +138,5 @@ def _refusal(n: int, k: int) -> str | None:
 
 BASELINES = tuple(
     Candidate(function.__name__, "baseline", {F.name: function}, refusal=_refusal)
-    for function in (plain_recursion, log_tree, untilted_fft)
+    for function in (plain_recursion, log_recursion, log_tree, untilted_fft)
 )

@@ -10,6 +10,12 @@ Array: TypeAlias = NDArray[Any]
 Answer: TypeAlias = tuple[Array, Array | None]
 
 
+def same_bits(a: Array, b: Array) -> bool:
+    """NaN equals itself, and −0 does not equal 0."""
+    bits = f"u{a.itemsize}"
+    return a.shape == b.shape and a.dtype == b.dtype and bool((a.view(bits) == b.view(bits)).all())
+
+
 class Arguments(NamedTuple):
     """A function takes them as ``function(*arrays, *numbers)``. Every array has one entry or row a row."""
 
@@ -29,7 +35,7 @@ class Arguments(NamedTuple):
 
     def holds(self, arrays: Sequence[Array]) -> bool:
         """Whether its arrays are these, bit for bit."""
-        return all(own.tobytes() == other.tobytes() for own, other in zip(self.arrays, arrays, strict=True))
+        return all(same_bits(own, other) for own, other in zip(self.arrays, arrays, strict=True))
 
     def of_row(self, row: int) -> tuple[Any, ...]:
         """The arguments of the reference, which takes one row at a time."""

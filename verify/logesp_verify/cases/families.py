@@ -10,6 +10,9 @@ import numpy as np
 
 from logesp_verify.cases.arguments import Array
 
+#: The most distinct numbers in a pooled draw.
+POOL = 48
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -33,6 +36,12 @@ class Draw:
 
     def normal(self) -> Array:
         return self.rng.standard_normal(self.n)
+
+    def pooled(self, count: int) -> Array:
+        """Normal numbers. Many are drawn from a pool, since the reference pays for each distinct score."""
+        if count <= POOL:
+            return self.rng.standard_normal(count)
+        return self.rng.choice(self.rng.standard_normal(POOL), count)
 
     def scatter(self, row: Array, count: int, value: float | Array) -> Array:
         """``row`` with ``value`` at ``count`` random places, or as near that count as fits."""
@@ -179,6 +188,27 @@ def drift(d: Draw) -> Rows:
     yield np.where(ranks == 0, 1, 0.99 * half_eps)
 
 
+def tau_scale(d: Draw) -> Rows:
+    """Rows of any length on which a small error in τ shows.
+
+    In the first, a few scores round the k-th place are in doubt, and the many above and below them are as
+    likely, taken together, to change sides as one of those few. The last has gaps of the loss's kτ.
+    """
+    sides = []
+    for count in (d.k, d.n - d.k):
+        few = d.rng.uniform(0.25, 1.25, min(count, 3))
+        sides.append(np.concatenate([few, math.log(count + 1) + d.pooled(count - len(few))]))
+    yield d.gap * d.rng.permutation(np.concatenate([sides[0], -sides[1]]))
+    yield d.gap * d.pooled(d.n)
+    yield d.gap * max(d.k, 5) * d.pooled(d.n)
+
+
+def logits(d: Draw) -> Rows:
+    """A classifier's scores, at any length and whatever τ is."""
+    for scale in (3, 1):
+        yield d.scatter(scale * d.pooled(d.n), min(d.n, 8), scale * (2 + d.pooled(min(d.n, 8))))
+
+
 FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "normal": normal,
     "confident": confident,
@@ -198,10 +228,12 @@ FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "strided": strided,
     "variance": variance,
     "drift": drift,
+    "tau_scale": tau_scale,
+    "logits": logits,
 }
 
 
-def generate(family: str, n: int, k: int, tau: float, dtype: str) -> Array:
-    """A family's batch. The seed leaves out τ and the dtype, so that sweeps over them see the same draws."""
-    rng = np.random.default_rng([zlib.crc32(family.encode()), n, k])
+def generate(family: str, n: int, k: int, tau: float, dtype: str, seed: int = 0) -> Array:
+    """A family's rows. Its random numbers are the same at every τ and dtype."""
+    rng = np.random.default_rng([zlib.crc32(family.encode()), n, k, seed])
     return np.array(list(FAMILIES[family](Draw(rng, n, k, tau, dtype))), dtype)

@@ -18,12 +18,18 @@ def with_labels(scores: Array, k: int, tau: float) -> tuple[Arguments, Array]:
     """
     rows, n = scores.shape
     rng = np.random.default_rng([n, k, int(np.float64(tau).view(np.uint64))])
-    alpha = float(rng.choice(MARGINS))
+    alpha = float(rng.choice(MARGINS)) * _margin_scale(scores, tau)
     sources = np.arange(max(rows, len(ROLES))) % rows
     batch = scores[sources]
     first = int(rng.integers(len(ROLES)))
     labels = [_place(row, ROLES[(first + i) % len(ROLES)], k, tau, alpha) for i, row in enumerate(batch)]
     return Arguments(batch, k, tau, (np.array(labels, np.int64),), (alpha,)), sources
+
+
+def _margin_scale(scores: Array, tau: float) -> float:
+    """1, or the size of the smallest row where a margin of 1 would swamp that row or vanish beside τ."""
+    size = float(np.abs(scores).max(axis=1).min())
+    return size if 0 < size < 0.1 or 10 < size < 100 * tau else 1.0
 
 
 def _place(row: Array, role: str, k: int, tau: float, alpha: float) -> int:

@@ -1,7 +1,8 @@
 """Which cases a run covers.
 
-The full product of families, shapes, τ and dtypes would take hours. The plan pairs every family with
-every τ and dtype and deals the shapes out among the pairs.
+The full product of families, sizes, τ and dtypes would take days. So the plan has two parts: ``covering``
+leaves no gap in the sizes and τ, on one family; and the blocks here pair every family with a few τ and each
+dtype, and deal chosen shapes out among the pairs.
 """
 
 import itertools
@@ -11,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from logesp_verify.cases import covering
 from logesp_verify.cases.case import EVERYDAY_FAMILIES, EVERYDAY_SHAPES, Case
 from logesp_verify.cases.families import FAMILIES
 from logesp_verify.cases.sample import Sample, working_dtype
@@ -19,8 +21,8 @@ from logesp_verify.support.usage import UsageError, check_order
 Shape: TypeAlias = tuple[int, int]  # n and k
 
 DTYPES = ("float32", "float64")
-TAUS = (1e6, 1.0, 0.1, 0.01, 1e-6, 1e-30, 1e-300, 5e-324, 0.0)
-FULL_TAUS = (*TAUS, 1e3, 30.0, 3.0, 0.3, 0.03, 1e-3, 1e-4, 1e-9, 1e-15, 1e-45, 1e-100)
+TAUS = (1e6, 30.0, 1.0, 0.1, 0.01, 1e-6, 1e-30, 1e-300, 5e-324, 0.0)
+FULL_TAUS = (*TAUS, 1e3, 3.0, 0.3, 0.03, 1e-3, 1e-4, 1e-9, 1e-15, 1e-45, 1e-100)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Selection:
     sample: Sample | None = None
     full: bool = False
     seed: int = 0
+    batches: Sequence[int] = ()
 
 
 class PlannedCase(NamedTuple):
@@ -44,6 +47,8 @@ class PlannedCase(NamedTuple):
     case: Case
     laws: bool
     every_quantity: bool
+    #: Whether a slow method may be spared it, to keep the run short.
+    optional: bool = False
 
 
 class Block(NamedTuple):
@@ -54,6 +59,7 @@ class Block(NamedTuple):
     density: float
     #: The laws are checked on one case in this many, and so are the quantities after the first.
     thinning: int = 3
+    optional: bool = False
 
 
 #: Small enough to enumerate, with k at both ends.
@@ -69,7 +75,12 @@ SEAMS = (
 LONG = ((511, 10), (512, 11), (1023, 5), (1025, 1), (2000, 5), (300, 150))
 CLOSED_FORMS = ("all_tied", "groups", "progression")
 
-#: A block's place is its seed, so inserting one deals new cases to all that follow it.
+#: Several copies of a batch are held at once.
+MAX_BATCH_SCORES = 2**27
+#: The laws cost seven more calls, so a covering case with more scores than this is spared them.
+MAX_LAW_SCORES = 2000
+
+#: A block's place is part of its seed, so inserting one deals new cases to all that follow it.
 BLOCKS = (
     Block(EVERYDAY_FAMILIES, EVERYDAY_SHAPES, 2),
     Block(tuple(FAMILIES), SMALL, 1),
@@ -80,6 +91,13 @@ BLOCKS = (
     Block(("variance",), ((400, 200), (500, 190)), 0),
     Block(("drift",), ((128, 64), (127, 127), (600, 300), (2048, 1)), 1),
     Block(CLOSED_FORMS, ((2000, 1000), (100_000, 5), (30_000, 15_000)), 0),
+    Block(
+        ("logits",),
+        ((700, 30), (3000, 5), (3000, 400), (12_000, 50), (20_000, 1), (50_257, 5)),
+        1,
+        optional=True,
+    ),
+    Block(("masks", "kth_tied"), ((5000, 20),), 0),  # long rows in which no two scores need be equal
 )
 FULL_BLOCKS = (
     *BLOCKS,
@@ -104,14 +122,32 @@ def planned_cases(selection: Selection) -> Iterator[PlannedCase]:
         for k, tau, dtype in itertools.product(ks, taus, dtypes):
             yield PlannedCase(Case(sample, n, k, tau, dtype), True, True)
         return
-    for seed, block in enumerate(_blocks(selection)):
-        for i, (family, tau, (n, k)) in enumerate(_deal(block, taus, seed)):
-            for j, dtype in enumerate(selection.dtypes or DTYPES):
-                turn = (i + j) % block.thinning
-                yield PlannedCase(Case(family, n, k, tau, dtype), turn == 0, turn == block.thinning - 1)
+    dtypes = selection.dtypes or DTYPES
+    batches: Sequence[int | None] = [*selection.batches] or [None]
+    for place, block in enumerate(_blocks(selection)):
+        _check_size(max(selection.batches, default=1), max(block.shapes)[0])
+        for i, (family, tau, (n, k)) in enumerate(_deal(block, taus, [place, selection.seed])):
+            for j, (dtype, batch) in enumerate(itertools.product(dtypes, batches)):
+                case, turn = Case(family, n, k, tau, dtype, batch, selection.seed), (i + j) % block.thinning
+                yield PlannedCase(case, turn == 0, turn == block.thinning - 1, block.optional)
+    sizes_chosen = selection.ns or selection.ks or selection.batches
+    if not sizes_chosen and covering.FAMILY in (selection.families or FAMILIES):
+        for i, (case, essential) in enumerate(
+            covering.covering_cases(selection.seed, selection.taus, dtypes)
+        ):
+            laws = i % 6 == 0 and case.rows * case.n <= MAX_LAW_SCORES
+            yield PlannedCase(case, laws, every_quantity=True, optional=not essential)
 
 
-def _deal(block: Block, taus: Sequence[float], seed: int) -> Iterator[tuple[str, float, Shape]]:
+def _check_size(batch: int, n: int) -> None:
+    if batch * n > MAX_BATCH_SCORES:
+        raise UsageError(
+            f"--batch {batch} at n = {n:,} is past the limit of {MAX_BATCH_SCORES:,} scores; "
+            "choose a smaller batch, or shorter rows with --n"
+        )
+
+
+def _deal(block: Block, taus: Sequence[float], seed: Sequence[int]) -> Iterator[tuple[str, float, Shape]]:
     rng = np.random.default_rng(seed)
     pairs = list(itertools.product(block.families, taus))
     order = rng.permutation(len(pairs))  # or a shape would keep meeting the same τ

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from logesp._method import in_this_environment
 from logesp_verify.judging.quantities import LOSS, QUANTITIES, F
 from logesp_verify.support.usage import UsageError
 
@@ -46,6 +47,11 @@ def _number(text: str) -> float:
         return float(text)
     except ValueError:
         return math.nan
+
+
+def missing_extra(who: str, package: str, extra: str) -> UsageError:
+    command = in_this_environment(f'pip install ".[{extra}]"')
+    return UsageError(f"{who} needs {package}; in a clone of logesp, run: {command}")
 
 
 def add_list(parser: argparse.ArgumentParser, name: str, metavar: str, help: str, **details: Any) -> None:

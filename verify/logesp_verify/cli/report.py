@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from logesp_verify.support.usage import UsageError
+from logesp_verify.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if find_spec("matplotlib") is None:
-        raise UsageError('the report needs matplotlib; in a clone of logesp, run: pip install ".[report]"')
+        raise options.missing_extra("the report", "matplotlib", "report")
     from logesp_verify.report.build import build
 
     print(build(arguments.source, arguments.out or arguments.source))

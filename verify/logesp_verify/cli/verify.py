@@ -31,8 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_list = partial(options.add_list, parser)
     parser.add_argument("--scores", metavar="FILE", help="check on this file's rows, not on generated ones")
     add_list("--k", "K", "how many scores are summed", type=options.whole(0, options.MAX_N))
-    add_list("--tau", "T", "temperatures (default: nine, from 1e6 to 0)", type=options.temperature)
+    add_list("--tau", "T", "temperatures (default: about thirty, from 1e6 to 0)", type=options.temperature)
     add_list("--n", "N", "row lengths", type=options.whole(1, options.MAX_N))
+    add_list(
+        "--batch", "B", "rows a call, made by repeating a family's", type=options.whole(1, options.MAX_N)
+    )
     add_list(
         "--dtype", "D", "float32 or float64 (default: both, or the file's)", choices=["float32", "float64"]
     )
@@ -46,7 +49,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--search", type=options.positive, metavar="SECONDS", help="search for the worst input, for so long"
     )
-    parser.add_argument("--seed", type=options.whole(0), metavar="S", help="of the search (default: 0)")
+    parser.add_argument(
+        "--seed",
+        type=options.whole(0),
+        metavar="S",
+        help="deals other cases, or other inputs to the search (default: 0)",
+    )
     parser.add_argument("--json", action="store_true", help="print only JSON")
     parser.add_argument("--out", type=_destination, metavar="FILE", help="save the JSON too")
     options.add_terms(parser)
@@ -72,6 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
         quantities=implied or arguments.only,
         sample=_sample(arguments),
         full=arguments.full,
+        batches=arguments.batch,
         seed=arguments.seed or 0,
     )
     with candidates.named(arguments.method, options.convention(arguments)) as named:
@@ -95,9 +104,7 @@ def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selecti
     with progress(sweep.checks, "Verifying") as checks:
         records = list(sweep.run(checks))
     command = shlex.join(["logesp", *arguments.argv])
-    document = summary.document(
-        sweep, records, command, time.perf_counter() - start, options.terms(arguments)
-    )
+    document = summary.document(sweep, records, command, start, options.terms(arguments))
     return document, partial(render, document, colour=sys.stdout.isatty())
 
 
@@ -115,12 +122,14 @@ def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", select
 
 def _check_search(arguments: argparse.Namespace) -> None:
     if not arguments.search:
-        if arguments.seed is not None:
-            raise UsageError("--seed applies to --search; the sweep's cases are fixed")
-    elif arguments.scores or arguments.family or arguments.full:
-        raise UsageError("--search draws its own scores, and cannot go with --scores, --family or --full")
+        if arguments.seed is not None and arguments.scores:
+            raise UsageError("--seed deals generated cases, and cannot go with --scores")
+    elif arguments.scores or arguments.family or arguments.batch or arguments.full:
+        raise UsageError(
+            "--search draws its own rows, and cannot go with --scores, --family, --batch or --full"
+        )
     elif find_spec("hypothesis") is None:
-        raise UsageError('--search needs hypothesis; in a clone of logesp, run: pip install ".[search]"')
+        raise options.missing_extra("--search", "hypothesis", "search")
     elif arguments.k and arguments.n:
         check_order(min(arguments.k), max(arguments.n))
 
@@ -133,8 +142,8 @@ def _sample(arguments: argparse.Namespace) -> "Sample | None":
         if reading or arguments.rows:
             raise UsageError(f"{(reading or ['--rows'])[0]} applies to a file; give one with --scores")
         return None
-    if arguments.n or arguments.family:
-        raise UsageError("--n and --family choose generated scores, and cannot go with --scores")
+    if arguments.n or arguments.family or arguments.batch:
+        raise UsageError("--n, --batch and --family choose generated scores, and cannot go with --scores")
     file = options.read_file(arguments.scores, arguments)
     return take(file, [f"--scores={arguments.scores}", *reading], arguments.rows, arguments.full)
 

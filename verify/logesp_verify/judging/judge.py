@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from logesp._method import Bound
-from logesp_verify.cases.arguments import Answer, Arguments, Array
+from logesp_verify.cases.arguments import Answer, Arguments, Array, same_bits
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
@@ -106,9 +106,15 @@ def _check_form(what: str, result: object, like: Array) -> None:
 
 def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: dict[str, Error]) -> None:
     """Raise the entries of ``worst`` to this answer's errors."""
-    (value, grad), dtype = answer, problem.arguments.scores.dtype
-    for row, exact in enumerate(problem.exact):
-        found = problem.quantity.errors(exact, value[row], None if grad is None else grad[row], dtype)
+    (value, grad), (scores, k, *_) = answer, problem.arguments
+    measured: dict[int, int] = {}
+    for row, entry in enumerate(problem.solved_by):
+        # A repeated row usually gets the same answer, which need not be measured again.
+        first = measured.setdefault(entry, row)
+        if first != row and all(part is None or same_bits(part[row], part[first]) for part in answer):
+            continue
+        own_grad = None if grad is None else grad[row]
+        found = problem.quantity.errors(problem.exact[entry], value[row], own_grad, scores.dtype, k)
         for measure, size in found.items():
             if measure in bounds and (measure not in worst or size > worst[measure].units):
                 worst[measure] = Error(float(size), float(bounds[measure]), problem.sources[row])
@@ -117,7 +123,8 @@ def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: 
 def _describe(measure: str, error: Error) -> str:
     if math.isinf(error.units):
         return f"{measure} has a wrong NaN or infinity"
-    return f"{measure} is off by {error.units:.4g} units (bound {error.bound:.4g})"
+    what = "the gradient, summed over its entries," if measure.endswith("mass") else measure
+    return f"{what} is off by {error.units:.4g} units (bound {error.bound:.4g})"
 
 
 def _first_broken_law(candidate: Candidate, problem: Problem) -> BrokenLaw | None:

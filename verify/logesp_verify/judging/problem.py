@@ -1,10 +1,13 @@
-"""A case made ready for judging: the arguments, and the exact answer for each row."""
+"""A case made ready for judging: the arguments, and the exact answer for each distinct row."""
 
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from logesp_verify import reference
 from logesp_verify.cases.arguments import Arguments, Array
+from logesp_verify.cases.case import shuffled
 from logesp_verify.judging.quantities import Quantity
 
 #: What the reference raises when it gives no answer. The second says that it could not confirm its own.
@@ -13,22 +16,38 @@ DECLINED = (reference.TooCostly, ArithmeticError)
 
 @dataclass(frozen=True)
 class Problem:
-    """``sources`` gives, for each row of the arguments, the row of the case that it comes from."""
+    """``exact`` solves the first rows of the arguments, and any further rows repeat those.
+
+    For each row, ``solved_by`` gives its entry of ``exact``, and ``sources`` the row of the case that it is.
+    """
 
     quantity: Quantity
     arguments: Arguments
     exact: list[reference.Exact]
+    solved_by: list[int]
     sources: list[int]
 
 
-def pose(quantity: Quantity, scores: Array, k: int, tau: float, max_seconds: float = math.inf) -> Problem:
-    """Solve every row exactly, or raise one of `DECLINED`."""
+def pose(
+    quantity: Quantity,
+    scores: Array,
+    k: int,
+    tau: float,
+    max_seconds: float = math.inf,
+    batch: int | None = None,
+) -> Problem:
+    """Solve every row exactly, or raise one of `DECLINED`. ``batch`` is as in a `Case`."""
     arguments, sources = quantity.pose(scores, k, tau)
-    rows = [arguments.of_row(row) for row in range(len(sources))]
+    order = shuffled(len(sources), batch or len(sources))
+    rows = [arguments.of_row(row) for row in range(order.max() + 1)]
     seconds = sum(quantity.exact_seconds(*row) for row in rows)
     if seconds > max_seconds:
         raise reference.TooCostly(
             f"n = {scores.shape[1]:,}, k = {k:,} would take about {seconds:,.0f} s; "
             f"this run allows {max_seconds:g} s a case"
         )
-    return Problem(quantity, arguments, [quantity.exact(*row) for row in rows], sources.tolist())
+    exact = [quantity.exact(*row) for row in rows]
+    if batch:
+        scores, *operands = (array[order] for array in arguments.arrays)
+        arguments, sources = arguments._replace(scores=scores, operands=tuple(operands)), np.arange(batch)
+    return Problem(quantity, arguments, exact, order.tolist(), sources.tolist())

@@ -5,12 +5,16 @@ grad       ε
 tail       ε·p·(1 − ln p), with p = max(π, √tiny)
 loss       ε·L·(1 + z⁻) + tiny·(1 + τ), with L = τ·softplus(z) and z⁻ = max(−z, 0)
 loss_grad  ε·|∂L/∂s_y|·(1 + z⁻) + tiny
+mass       ε·k
+loss_mass  ε·k·|∂L/∂s_y|·(1 + z⁻) + n·tiny
 
-A gradient is judged by its worst entry. The error is infinite where a NaN or an infinity does not
-match, and where the gradient of a masked score is not exactly 0.
+A gradient is judged by its worst entry, but for the last two, which add up the errors of all its entries.
+The error is infinite where a NaN or an infinity does not match,
+and where the gradient of a masked score is not exactly 0.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -42,6 +46,12 @@ def loss_errors(exact: Exact, value: ArrayLike, grad: ArrayLike | None, dtype: D
     return found
 
 
+def total_error(exact: Exact, grad: ArrayLike, scale: float, dtype: DTypeLike) -> float:
+    """The sum of the errors of a gradient's entries, in units of ε·scale + n·tiny."""
+    eps, tiny, _ = _limits(dtype)
+    return _grad_error(exact, grad, eps * scale + exact.grad.size * tiny, np.sum)
+
+
 def _limits(dtype: DTypeLike) -> tuple[float, float, float]:
     """ε, tiny and the largest number, as Python floats so that nothing is computed in float32."""
     info = np.finfo(np.dtype(dtype).name)
@@ -64,7 +74,7 @@ def _value_error(exact: Exact, value: ArrayLike, unit: float, dtype: DTypeLike) 
     return abs((found - sign * high) - exact.value_low) / unit
 
 
-def _grad_error(exact: Exact, grad: ArrayLike, unit: float | Floats) -> float:
+def _grad_error(exact: Exact, grad: ArrayLike, unit: float | Floats, over_entries: Any = np.max) -> float:
     found = np.asarray(grad, dtype=np.float64)
     if found.shape != exact.grad.shape:
         raise ValueError(f"grad has shape {found.shape}; the row's gradient has shape {exact.grad.shape}")
@@ -73,4 +83,4 @@ def _grad_error(exact: Exact, grad: ArrayLike, unit: float | Floats) -> float:
     if not np.isfinite(found).all() or found[exact.masked].any():
         return math.inf
     with np.errstate(over="ignore", under="ignore"):
-        return float(np.max(np.abs((found - exact.grad) - exact.grad_low) / unit, initial=0.0))
+        return float(over_entries(np.abs((found - exact.grad) - exact.grad_low) / unit, initial=0.0))

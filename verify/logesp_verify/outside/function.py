@@ -73,7 +73,7 @@ class _RemoteFunction:
         )
         reply = self._worker.ask(invocation)
         if not invocation.is_trivial:
-            self.forecast.note(scores.shape[1], k, reply.seconds)
+            self.forecast.note(len(scores), scores.shape[1], k, reply.seconds)
         if reply.printed and not self._has_printed:  # once, or a stray print would hide every other finding
             self._has_printed = True
             raise BadCall(f"printed {reply.printed!r} to standard output", "print")

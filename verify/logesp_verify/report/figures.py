@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,18 +11,20 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullLocator
 
+from logesp_verify.cases.plan import DTYPES, FULL_TAUS
 from logesp_verify.judging.quantities import F
 from logesp_verify.report import notation
 from logesp_verify.report.benchmarks import BenchmarksDocument, Point
-from logesp_verify.report.ranking import YARDSTICK, fastest, measured, ranked, select, worst_error
+from logesp_verify.report.ranking import YARDSTICK, fastest, measured, ranked, select
 from logesp_verify.support.formatting import number
-from logesp_verify.sweep.document import ResultEntry, VerifyDocument
+from logesp_verify.sweep.document import Part, ResultEntry, VerifyDocument, band_of
 
 METHOD_COLOURS = ("#7b3fbf", "#56b4e9", "#009e73", "#cc79a7", "#0050b0", "#e69f00", "#8fb500", "#00606b")
-BASELINE_COLOURS = ("#d7191c", "#7f3b08", "#222222")
+BASELINE_COLOURS = ("#d7191c", "#222222", "#7f3b08", "#ff7f00")
 #: Errors are drawn between these; larger ones go in the strip above the plot.
 ERROR_RANGE = (0.1, 1e8)
 OPERATIONS = {"value": "Value", "gradient": "Value and gradient", "loss": "Loss and gradient"}
+LEGENDS = {"log_tree": "log_tree (not the paper's code)"}
 AXES = {"n": "classes n", "k": "k", "tau": "temperature τ"}
 
 
@@ -53,41 +54,58 @@ class Styles(dict[str, dict[str, Any]]):
 
 
 def _errors(verify: VerifyDocument, styles: Styles) -> Figure:
-    figure = Figure((11, 5.6), layout="constrained")
-    figure.suptitle("Worst error of F and its gradient against mpmath")
-    strips, plots = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=(1, 6))
-    taus = verify.taus
+    figure = Figure((11, 9.5), layout="constrained")
+    figure.suptitle("Worst error of F and of its gradient against mpmath")
+    rows = figure.subplots(4, 2, sharex=True, sharey="row", height_ratios=(1.4, 6, 1.4, 6))
+    edges = verify.taus if len(verify.taus) <= len(FULL_TAUS) else FULL_TAUS
+    bands = sorted({band_of(tau, edges) for tau in verify.taus}, reverse=True)
     results = select(verify.results, quantity=F.name)
-    lanes: list[str] = []
-    for strip, plot, dtype in zip(strips, plots, ("float32", "float64"), strict=True):
-        own = select(results, dtype=dtype)
-        for place, result in enumerate(own):
-            nudge = 0.5 * (place / len(own) - 0.5)  # or equal errors would hide one another
-            style, heights = styles[result.method], [math.nan] * len(taus)
-            for cell in result.by_tau:
-                x, error = taus.index(cell.tau), worst_error(cell)
-                if error is not None and error <= ERROR_RANGE[1]:
-                    heights[x] = max(error, ERROR_RANGE[0])
-                    if cell.failed:
-                        plot.plot(
-                            x + nudge, heights[x], "x", color=style["color"], markersize=9, markeredgewidth=2
-                        )
-                elif cell.failed:
-                    _mark(strip, lanes, result.method, x, style, "x")
-                    heights[x] = 10 * ERROR_RANGE[1]  # the line leaves by the top edge
-            plot.plot([x + nudge for x in range(len(taus))], heights, marker=".", **style)
-        strip.set_title(dtype)
-        plot.set(yscale="log", ylim=(ERROR_RANGE[0] / 2, ERROR_RANGE[1] * 2))
-        plot.set_xlabel("temperature τ, falling (not to scale)")
-        plot.set_xticks(range(len(taus)), map(number, taus), rotation=90)
-        plot.grid(alpha=0.25)
-        if not own:
-            plot.text(0.5, 0.5, "not measured", ha="center", transform=plot.transAxes)
-    _label_lanes(strips, lanes)
-    plots[0].set_ylabel("error, in units of rounding")
+    parts: tuple[Part, ...] = ("value", "gradient")
+    for part, strips, plots in zip(parts, rows[0::2], rows[1::2], strict=True):
+        lanes: list[str] = []
+        for strip, plot, dtype in zip(strips, plots, DTYPES, strict=True):
+            own = select(results, dtype=dtype)
+            for place, result in enumerate(own):
+                nudge = 0.5 * (place / len(own) - 0.5)  # or equal errors would hide one another
+                _error_line(strip, plot, lanes, result, part, bands, nudge, styles[result.method])
+            strip.set_title(f"The {part}, {dtype}")
+            plot.set(yscale="log", ylim=(ERROR_RANGE[0] / 2, ERROR_RANGE[1] * 2))
+            plot.set_xticks(range(len(bands)), map(number, bands), rotation=90)
+            plot.grid(alpha=0.25)
+            if not own:
+                plot.text(0.5, 0.5, "not measured", ha="center", transform=plot.transAxes)
+        _label_lanes(strips, lanes)
+        plots[0].set_ylabel("error, in units of rounding")
+    for plot in rows[-1]:
+        plot.set_xlabel("temperature τ, falling (not to scale; each point covers τ down to its tick)")
     failed = f"failed (top strip: NaN, inf or over {number(ERROR_RANGE[1])})"
     _legend(figure, _names(results), styles, {"x": failed})
     return figure
+
+
+def _error_line(
+    strip: Axes,
+    plot: Axes,
+    lanes: list[str],
+    result: ResultEntry,
+    part: Part,
+    bands: Sequence[float],
+    nudge: float,
+    style: dict[str, Any],
+) -> None:
+    measures, points = result.measures(part), []
+    for x, band in enumerate(bands):
+        cells = [cell for cell in result.by_tau if band_of(cell.tau, bands) == band]
+        errors = [error for cell in cells for measure, error in cell.errors.items() if measure in measures]
+        failed = any(cell.failures_in(part) for cell in cells)
+        if errors and max(errors) <= ERROR_RANGE[1]:
+            points.append((x + nudge, max(*errors, ERROR_RANGE[0])))
+            if failed:
+                plot.plot(*points[-1], "x", color=style["color"], markersize=9, markeredgewidth=2)
+        elif failed:
+            _mark(strip, lanes, result.method, x, style, "x")
+            points.append((x + nudge, 10 * ERROR_RANGE[1]))  # the line leaves by the top edge
+    plot.plot([x for x, _ in points], [y for _, y in points], marker=".", **style)
 
 
 def _times(points: Sequence[Point], axis: str, styles: Styles) -> Figure:
@@ -182,7 +200,7 @@ def _label_lanes(strips: Any, lanes: Sequence[str]) -> None:
 
 
 def _legend(figure: Figure, names: Sequence[str], styles: Styles, marks: dict[str, str]) -> None:
-    handles = [Line2D([], [], label=name, **styles[name]) for name in names]
+    handles = [Line2D([], [], label=LEGENDS.get(name, name), **styles[name]) for name in names]
     for marker, label in marks.items():
         handles.append(Line2D([], [], label=label, marker=marker, linestyle="", color="k", fillstyle="none"))
     figure.legend(handles=handles, loc="outside lower center", ncols=5, frameon=False)

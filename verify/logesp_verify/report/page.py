@@ -12,6 +12,7 @@ from logesp_verify.sweep.document import VerifyDocument
 
 #: Optional table documents by file name, with the heading and text that stand in for an absent one.
 EXTRAS = {
+    "mutation": ("Faults that verify catches", "Not measured."),
     "speed": ("Speed table", "Not measured."),
     "others": ("Other implementations", "Not measured."),
     "gpu": ("GPU", "Not measured: nothing was measured on a GPU."),
@@ -70,7 +71,10 @@ def _accuracy(verify: VerifyDocument) -> Iterator[str]:
     )
     if select(verify.candidates, everyday_only=True):
         text += " They were given only everyday logits at k = 5, and the methods the hard cases too."
-    yield text
+    yield text + (
+        " `log_tree` is not the code of Berrada et al.: it lacks the step that stabilises their gradient. At "
+        "τ = 0, k = 0 and k = n all the methods share one routine, so there they cannot differ."
+    )
     yield tables.accuracy(verify)
     yield "### Worst inputs"
     yield "For each, the error that is largest against the bound it is held to."

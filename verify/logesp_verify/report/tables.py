@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
+from logesp_verify.cases.plan import DTYPES
 from logesp_verify.judging.quantities import F
 from logesp_verify.report import notation
 from logesp_verify.report.benchmarks import BenchmarksDocument, MethodReading
 from logesp_verify.report.ranking import YARDSTICK, fastest, measured, ranked, select, totals, worst_error
 from logesp_verify.support.formatting import number
-from logesp_verify.sweep.document import Finding, ResultEntry, VerifyDocument
+from logesp_verify.sweep.document import Finding, Part, VerifyDocument
+from logesp_verify.sweep.table import holds
 
 #: A situation, the sweep and operation that answer it, and the axis and the end of it that are meant.
 SITUATIONS = (
@@ -67,6 +69,7 @@ def _timed(point: MethodReading) -> str:
 
 
 def accuracy(verify: VerifyDocument) -> str:
+    parts: tuple[Part, ...] = ("value", "gradient")
     rows = []
     for candidate in verify.candidates:
         name = candidate.name
@@ -75,24 +78,14 @@ def accuracy(verify: VerifyDocument) -> str:
         if passed or failed:
             errors = [worst_error(cell) or 0 for result in results for cell in result.by_tau]
             row += [f"{passed:,}", f"{failed:,}", number(max(errors, default=0))]
-            row += [_holds(select(results, dtype=dtype, quantity=F.name)) for dtype in ("float32", "float64")]
+            for dtype in DTYPES:
+                own = select(results, dtype=dtype, quantity=F.name)
+                row += [holds(own[0].by_tau, part) if own else "not measured" for part in parts]
         else:
-            row += [
-                f"not measured: {candidate.unavailable or 'it took none of the cases'}",
-                "",
-                "",
-                "",
-                "",
-            ]
+            row += [f"not measured: {candidate.unavailable or 'it took none of the cases'}", *[""] * 6]
         rows.append(row)
-    holds = ["F holds down to τ, float32", "float64"]
-    return markdown(["Name", "Kind", "Passed", "Failed", "Largest error", *holds], rows)
-
-
-def _holds(results: Sequence[ResultEntry]) -> str:
-    if results and results[0].holds_down_to is not None:
-        return number(results[0].holds_down_to)
-    return "none" if results and results[0].counts.failed else "not measured"
+    headings = [f"F's {part} holds, {dtype}" for dtype in DTYPES for part in parts]
+    return markdown(["Name", "Kind", "Passed", "Failed", "Largest error", *headings], rows)
 
 
 def worst_inputs(verify: VerifyDocument) -> str:

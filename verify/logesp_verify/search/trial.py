@@ -51,7 +51,7 @@ class Trial(NamedTuple):
             exact = self.quantity.exact(*self.arguments.of_row(0), cache=False)
         except DECLINED as error:
             return Outcome("declined", str(error))
-        return judge(candidate, Problem(self.quantity, self.arguments, [exact], [0]), laws=False)
+        return judge(candidate, Problem(self.quantity, self.arguments, [exact], [0], [0]), laws=False)
 
 
 def _restricted(array: Array, kept: Array) -> Array:

@@ -1,19 +1,16 @@
 """A verify document as one screen of text. This measures nothing and reads only the document."""
 
-import math
+import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from logesp_verify.judging.quantities import QUANTITIES
-from logesp_verify.support.formatting import format_tau, printed, short_exponent
-from logesp_verify.sweep.document import Cell, Finding, ResultEntry, VerifyDocument
+from logesp_verify.cases.axes import AXES, REST, TAU, Axis, K, N
+from logesp_verify.support.formatting import WIDTH, format_tau, number, printed
+from logesp_verify.sweep.document import Finding, ResultEntry, Span, VerifyDocument
+from logesp_verify.sweep.table import LEGEND, error_table
 
-#: With more τ than this, neighbours share a column.
-MAX_COLUMNS = 9
 MAX_FAILURES = 4
 UNCHECKED = {"refused": "refused", "left_out": "left out", "declined": "declined by the reference"}
 
@@ -29,10 +26,10 @@ def _draw(document: VerifyDocument, console: Console) -> None:
             sampled = f"{len(scores.rows)} of {scores.total:,} rows"
             console.print(f"Sampled {sampled}, evenly spaced; --rows sets how many.")
     if document.results:
-        console.print("Worst error in units of rounding, by τ. ! failed, - not checked.", style="dim")
-        console.print(_table(document))
+        console.print(LEGEND, style="dim")
+        console.print(error_table(document))
     console.print()
-    for note in _notes(document):
+    for note in (*_coverage(document), *_notes(document)):
         console.print(note)
     for description, command in _failures(document):
         console.print(description, style="red")
@@ -42,61 +39,43 @@ def _draw(document: VerifyDocument, console: Console) -> None:
     console.print(_conclusion(document), style="bold green" if document.status == "passed" else "bold red")
 
 
-def _table(document: VerifyDocument) -> Table:
-    taus, results = document.taus, document.results
-    per_column = math.ceil(len(taus) / MAX_COLUMNS)
-    bands = [taus[i : i + per_column] for i in range(0, len(taus), per_column)]
-    dtypes = sorted({result.dtype for result in results})
-    table = Table(box=None, padding=(0, 0, 0, 1), pad_edge=False)
-    table.add_column("τ" if per_column == 1 else "τ down to", overflow="fold")
-    for band in bands:
-        table.add_column(format_tau(band[-1]), justify="right", min_width=5, overflow="fold")
-    for dtype in dtypes:
-        table.add_column(f" holds to\n{dtype}", justify="right", no_wrap=True)
-
-    heading = None
-    for quantity in QUANTITIES:
-        for candidate in document.candidates:
-            own = {r.dtype: r for r in results if (r.method, r.quantity) == (candidate.name, quantity)}
-            if not own:
-                continue
-            section = f"{quantity}, baselines" if candidate.kind == "baseline" else quantity
-            if section != heading:
-                table.add_row(heading := section, style="bold")
-            cells = [cell for result in own.values() for cell in result.by_tau]
-            table.add_row(
-                f" {candidate.name.rpartition('/')[2]}",
-                *(_worst([cell for cell in cells if cell.tau in band]) for band in bands),
-                *(_holds(own.get(dtype)) for dtype in dtypes),
-            )
-    return table
+def _coverage(document: VerifyDocument) -> Iterator[str]:
+    """What the run covered, and who fell short of that."""
+    covered = {each.name: each.coverage for each in document.candidates if each.decides and each.coverage}
+    if not covered or document.scores:
+        return
+    spans = {axis: [own[axis.name] for own in covered.values()] for axis in AXES}
+    reach = {axis: max(span.no_gap_to or 0 for span in own) for axis, own in spans.items()}
+    if any(reach[axis] < axis.high for axis in AXES if axis is not TAU):
+        ranges = (_range(axis, own) for axis, own in spans.items() if axis in (N, K, TAU))
+        yield f"Covered, with seed {document.seed}: {', '.join(ranges)}. Sizes between may have been missed."
+        return
+    sizes = ", ".join(f"{axis.name} to {axis.high:,}" for axis in AXES if axis is not TAU)
+    steps = f" (in steps of at most {TAU.gap}× above {format_tau(TAU.low)})" if reach[TAU] == TAU.high else ""
+    taus = _range(TAU, spans[TAU]) + steps
+    yield f"Covered, with seed {document.seed}: {sizes} in steps of at most {N.gap}×; {taus}."
+    for name, own in covered.items():
+        if short := [axis for axis in AXES if (own[axis.name].no_gap_to or 0) < reach[axis]]:
+            ends = ", ".join(f"{axis.name} = {number(own[axis.name].no_gap_to or 0)}" for axis in short)
+            yield f"{name} was covered without gaps only up to {ends}."
 
 
-def _worst(cells: Sequence[Cell]) -> Text:
-    errors = [float(error) for cell in cells for error in cell.errors.values()]
-    size = _units(max(errors)) if errors else ""
-    if any(cell.failed for cell in cells):
-        return Text(f"!{size}", "red")
-    return Text(size, "green") if size else Text("-", "dim")
-
-
-def _units(error: float) -> str:
-    if error < 9999.5:
-        return f"{error:.1f}" if error < 9.95 else f"{error:.0f}"
-    return short_exponent(f"{error:.0e}") if error < 1e99 or math.isinf(error) else ">1e99"
-
-
-def _holds(result: ResultEntry | None) -> str:
-    if result is not None and result.holds_down_to is not None:
-        return format_tau(result.holds_down_to)
-    return "none" if result is not None and result.counts.failed else "-"
+def _range(axis: Axis, spans: Sequence[Span]) -> str:
+    ends = min(span.lowest for span in spans), max(span.highest for span in spans)
+    low, high = (format_tau(end) if axis is TAU else f"{end:,.0f}" for end in ends)
+    return f"{axis.name} = {low}" if low == high else f"{axis.name} from {low} to {high}"
 
 
 def _notes(document: VerifyDocument) -> Iterator[str]:
-    shown = {result.method for result in document.results}
-    if baselines := [each for each in document.candidates if not each.decides and each.name in shown]:
+    shown = [each for each in document.candidates if document.results_of(each.name)]
+    methods = [each.coverage for each in shown if each.kind == "method" and each.coverage]
+    if any(own[axis.name].lowest == 0 for own in methods for axis in (K, REST, TAU)):
+        yield "At τ = 0, k = 0 and k = n all our methods share one routine, so there they cannot differ."
+    if baselines := [each for each in shown if not each.decides]:
         scope = ", and saw only everyday logits at k = 5" if baselines[0].everyday_only else ""
-        yield f"The baselines do not affect the outcome{scope}."
+        yield f"The baselines are textbook code. They do not affect the outcome{scope}."
+    if any(each.name == "log_tree" for each in shown):
+        yield "log_tree is not the code of Berrada et al.: it lacks the step that stabilises their gradient."
     for candidate in document.candidates:
         if candidate.unavailable:
             yield f"unavailable: {candidate.name}: {candidate.unavailable}"
@@ -113,6 +92,8 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
         if counts:
             who = ", ".join(f"{name} {count:,}" for name, count in counts.items())
             yield f"{label}: {who} (first: {reasons[0]})"
+            if verdict == "left_out" and reasons[0].startswith("too slow"):
+                yield "  To run a size anyway, pass --method with --n or --scores."
 
 
 def _failures(document: VerifyDocument) -> Iterator[tuple[str, str]]:
@@ -123,6 +104,7 @@ def _failures(document: VerifyDocument) -> Iterator[tuple[str, str]]:
     ranked = sorted((pair for own in found.values() for pair in enumerate(own)), key=lambda pair: pair[0])
     for _, (result, failure) in ranked[: max(MAX_FAILURES, sum(map(bool, found.values())))]:
         row = f" row {failure.row}" if failure.row is not None else ""
+        row += f" in a batch of {failure.batch}" if failure.batch else ""
         case = f"{failure.family}{row}, n={failure.n}, k={failure.k}, τ={format_tau(failure.tau)}"
         yield (
             f"failed: {result.method} on {case}, {result.dtype}: {failure.reason}",
@@ -136,7 +118,12 @@ def _scopes(document: VerifyDocument) -> Iterator[str]:
         if own and candidate.tol:
             yield f"Where {candidate.name} can be used:"
             for result in own:
-                yield f"  In {result.dtype}, to {candidate.tol[result.dtype]:.2g}: {result.scope}."
+                text = f"In {result.dtype}, to {candidate.tol[result.dtype]:.2g}: {result.scope}."
+                clauses = text.replace("; ", ";\n").splitlines() if len(text) > WIDTH - 2 else [text]
+                for i, clause in enumerate(clauses):
+                    yield textwrap.fill(
+                        clause, WIDTH, initial_indent="    " if i else "  ", subsequent_indent=" " * 6
+                    )
 
 
 def _conclusion(document: VerifyDocument) -> str:

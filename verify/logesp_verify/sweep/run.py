@@ -10,24 +10,43 @@ from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
 from logesp_verify.judging.problem import DECLINED, pose
 from logesp_verify.judging.quantities import QUANTITIES, Quantity
-from logesp_verify.sweep.skip_policy import SkipPolicy
+from logesp_verify.sweep.skip_policy import SkipPolicy, limit_within
 
 
 class Budget(NamedTuple):
-    """What one case may cost."""
+    """Work is counted in steps of about a nanosecond, and the reference's seconds by its operations."""
 
-    work: float  # of a call, in about nanoseconds
-    reference_seconds: float  # by the reference's count of operations
+    work: float  # of one call
+    all_optional: float  # a method that can do all the optional checks within this does them all
+    some_optional: float  # any other does the cheapest, up to this much
+    outside_work: float  # of an outside function's call
+    outside_optional: float  # of such a call in an optional check
+    reference_seconds: float  # for one case
 
 
-BUDGET = Budget(work=5e8, reference_seconds=5)
-FULL_BUDGET = Budget(work=2e9, reference_seconds=30)
+BUDGET = Budget(
+    work=1e9,
+    all_optional=4e9,
+    some_optional=1.3e9,
+    outside_work=5e8,
+    outside_optional=2.5e8,
+    reference_seconds=5,
+)
+FULL_BUDGET = Budget(
+    work=6e9,
+    all_optional=2e10,
+    some_optional=2e10,
+    outside_work=2e9,
+    outside_optional=2e9,
+    reference_seconds=30,
+)
 
 
 class Check(NamedTuple):
     case: Case
     quantity: Quantity
     laws: bool = False
+    optional: bool = False
 
 
 class Record(NamedTuple):
@@ -38,12 +57,12 @@ class Record(NamedTuple):
 
 def checks_of(selection: plan.Selection, quantities: Sequence[Quantity]) -> list[Check]:
     """The work of a run, each check once. The first quantity is checked on every case."""
-    laws: dict[tuple[Case, Quantity], bool] = {}
-    for case, with_laws, every_quantity in plan.planned_cases(selection):
+    checks: dict[tuple[Case, Quantity], Check] = {}
+    for case, laws, every_quantity, optional in plan.planned_cases(selection):
         for quantity in quantities if every_quantity else quantities[:1]:
-            if case.k >= quantity.lowest_k:
-                laws[case, quantity] = with_laws or laws.get((case, quantity), False)
-    return [Check(case, quantity, with_laws) for (case, quantity), with_laws in laws.items()]
+            if case.k >= quantity.lowest_k and (laws or (case, quantity) not in checks):
+                checks[case, quantity] = Check(case, quantity, laws, optional)
+    return list(checks.values())
 
 
 class Sweep:
@@ -56,16 +75,27 @@ class Sweep:
         self.selection = selection
         self.named = named
         wanted = [each for name, each in QUANTITIES.items() if name in (selection.quantities or QUANTITIES)]
-        self.checks = checks_of(selection, wanted)
+        self.checks = checks_of(selection, [q for q in wanted if any(each.offers(q) for each in candidates)])
         if any(candidate.kind == "outside" for candidate in candidates):
             # The small cases come first, since their times forecast those of the large.
-            self.checks.sort(key=lambda check: check.case.n * (check.case.k + 1))
+            self.checks.sort(key=lambda check: check.case.rows * check.case.n * (check.case.k + 1))
         self.budget = FULL_BUDGET if selection.full else BUDGET
         if selection.sample:
             self.budget = self.budget._replace(reference_seconds=math.inf)
         if named and (selection.sample or selection.ns):
-            self.budget = self.budget._replace(work=math.inf)
-        self.policies = {each.name: SkipPolicy(each, self.budget.work) for each in candidates}
+            self.budget = self.budget._replace(work=math.inf, outside_work=math.inf)
+        self.policies = {each.name: self._policy(each) for each in candidates}
+
+    def _policy(self, candidate: Candidate) -> SkipPolicy:
+        if candidate.kind == "outside":
+            return SkipPolicy(candidate, self.budget.outside_work, self.budget.outside_optional)
+        optional = [
+            check.case for check in self.checks if check.optional and candidate.offers(check.quantity)
+        ]
+        limit = limit_within(self.budget.all_optional, candidate, optional)
+        if limit < math.inf:
+            limit = limit_within(self.budget.some_optional, candidate, optional)
+        return SkipPolicy(candidate, self.budget.work, limit)
 
     def decides(self, candidate: Candidate) -> bool:
         """Whether the candidate's verdicts decide the exit status."""
@@ -84,19 +114,21 @@ class Sweep:
             yield from self.run_check(check, available if check.case.everyday else unrestricted)
 
     def run_check(self, check: Check, candidates: Sequence[Candidate]) -> Iterator[Record]:
-        case, quantity, laws = check
+        case, quantity, laws, optional = check
         remaining = []
         for candidate in candidates:
             if not candidate.offers(quantity):
                 continue
-            if skipped := self.policies[candidate.name].skipped(case):
+            if skipped := self.policies[candidate.name].skipped(case, optional):
                 yield Record(candidate, check, skipped)
             else:
                 remaining.append(candidate)
         if not remaining:
             return
         try:
-            problem = pose(quantity, case.scores(), case.k, case.tau, self.budget.reference_seconds)
+            problem = pose(
+                quantity, case.scores(), case.k, case.tau, self.budget.reference_seconds, case.batch
+            )
         except DECLINED as error:
             yield from (Record(candidate, check, Outcome("declined", str(error))) for candidate in remaining)
             return

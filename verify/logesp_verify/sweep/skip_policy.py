@@ -4,7 +4,9 @@ A method declares its work, so every machine checks the same cases. An outside f
 from its calls so far, and there alone the choice depends on the clock.
 """
 
+import math
 from collections import Counter
+from collections.abc import Iterable
 
 from logesp_verify.cases.case import Case
 from logesp_verify.judging.candidate import Candidate
@@ -14,15 +16,17 @@ from logesp_verify.judging.judge import Outcome
 MAX_LOST_AT_FIRST, MAX_LOST = 3, 10
 #: After this many losses in one family, τ or k, and fewer answers, the rest of it is left out.
 SUSPICIOUS = 2
-#: Past this n·(k + 500), a hang cannot be told from honest work.
-LARGE = 3e7
+#: Past this rows·n·(k + 500), a hang cannot be told from honest work.
+LARGE = 9e7
+#: A case with rows·n·(k + 1) up to this is tried, however slow an outside function has been.
+ALWAYS_TRIED = 15_000
 
 
 class SkipPolicy:
-    """``max_work`` is the most that a call may cost, in the units of the candidate's ``work``."""
+    """The limits are on one call, in the units of the candidate's ``work``."""
 
-    def __init__(self, candidate: Candidate, max_work: float) -> None:
-        self._candidate, self._max_work = candidate, max_work
+    def __init__(self, candidate: Candidate, max_work: float, max_optional_work: float = math.inf) -> None:
+        self._candidate, self._max_work, self._max_optional_work = candidate, max_work, max_optional_work
         self._lost_cases: set[tuple[object, ...]] = set()
         self._lost: Counter[str] = Counter()
         self._answered: Counter[str] = Counter()
@@ -31,13 +35,16 @@ class SkipPolicy:
     def abandoned(self) -> bool:
         return len(self._lost_cases) >= (MAX_LOST if self._answered else MAX_LOST_AT_FIRST)
 
-    def skipped(self, case: Case) -> Outcome | None:
+    def skipped(self, case: Case, optional: bool = False) -> Outcome | None:
         """The verdict on a case that should not be run."""
         if refusal := self._candidate.refusal(case.n, case.k):
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):
             return Outcome("left_out", reason)
-        return _too_slow(case) if self._candidate.work(case.n, case.k) > self._max_work else None
+        if self._candidate.kind == "outside" and case.rows * case.n * (case.k + 1) <= ALWAYS_TRIED:
+            return None
+        limit = min(self._max_work, self._max_optional_work if optional else math.inf)
+        return _too_slow(case) if work_of(self._candidate, case) > limit else None
 
     def noted(self, case: Case, outcome: Outcome) -> Outcome:
         """Learn from a case that was run, and give its final verdict."""
@@ -45,7 +52,7 @@ class SkipPolicy:
         (self._lost if lost else self._answered).update(_features(case))
         if lost:
             self._lost_cases.add((case.n, *_features(case)))
-        is_large = case.n * (case.k + 500) > LARGE and self._max_work < float("inf")
+        is_large = case.rows * case.n * (case.k + 500) > LARGE and self._max_work < math.inf
         return _too_slow(case) if outcome.symptom == "hang" and is_large else outcome
 
     def _would_hang(self, case: Case) -> str | None:
@@ -59,9 +66,20 @@ class SkipPolicy:
         return None
 
 
+def work_of(candidate: Candidate, case: Case) -> float:
+    return case.rows * candidate.work(case.n, case.k)
+
+
+def limit_within(total: float, candidate: Candidate, cases: Iterable[Case]) -> float:
+    """The limit on one call under which the cheapest of the cases take this much work in all."""
+    for work in sorted(work_of(candidate, case) for case in cases if not candidate.refusal(case.n, case.k)):
+        if (total := total - work) < 0:
+            return math.nextafter(work, 0)
+    return math.inf
+
+
 def _too_slow(case: Case) -> Outcome:
-    where = f"n = {case.n:,}, k = {case.k:,}"
-    return Outcome("left_out", f"too slow at {where}; pass --method with --n or --scores to run it anyway")
+    return Outcome("left_out", f"too slow at n = {case.n:,}, k = {case.k:,}, batch {case.rows:,}")
 
 
 def _features(case: Case) -> tuple[str, ...]:

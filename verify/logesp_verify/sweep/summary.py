@@ -1,27 +1,32 @@
 """Fold a sweep's records into the JSON document of docs/verification.md."""
 
 import shlex
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from logesp_verify.cases.axes import AXES
 from logesp_verify.cases.plan import DTYPES
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.judge import VERDICTS
+from logesp_verify.judging.judge import VERDICTS, Error
 from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.support import machine
 from logesp_verify.support.documents import Units
-from logesp_verify.sweep.diagnosis import scope
 from logesp_verify.sweep.document import (
     CandidateEntry,
     Cell,
+    Closest,
     Counts,
     Finding,
     ResultEntry,
     Scores,
+    Span,
     VerifyDocument,
+    holds_down_to,
 )
 from logesp_verify.sweep.run import Record, Sweep
+from logesp_verify.sweep.scope import scope
 
 Key = TypeVar("Key")
 
@@ -30,9 +35,12 @@ MAX_FAILURES = 3
 
 
 def document(
-    sweep: Sweep, records: Sequence[Record], command: str, seconds: float, terms: Sequence[str] = ()
+    sweep: Sweep, records: Sequence[Record], command: str, start: float, terms: Sequence[str] = ()
 ) -> VerifyDocument:
-    """``terms`` are the options, besides a case's own, that a command needs to repeat a finding."""
+    """``start`` is the run's ``perf_counter``.
+
+    ``terms`` are the options, besides a case's own, that a command needs to repeat a finding.
+    """
     sample, terms = sweep.selection.sample, [*terms, *(["--full"] if sweep.selection.full else [])]
     counts = _counts(record for record in records if sweep.decides(record.candidate))
     names, quantities = [candidate.name for candidate in sweep.candidates], list(QUANTITIES)
@@ -44,20 +52,22 @@ def document(
             r.check.case.dtype,
         ),
     )
+    results = [_result(sweep, groups[key], terms) for key in sorted(groups)]
     return VerifyDocument(
         command=command,
         machine=machine.describe(),
         status="failed" if counts.failed else "passed" if counts.passed else "nothing_checked",
         counts=counts,
-        seconds=round(seconds, 1),
+        seconds=round(time.perf_counter() - start, 1),
+        seed=sweep.selection.seed,
         scores=Scores(sample.description, list(sample.rows), sample.total) if sample else None,
         taus=sorted({check.case.tau for check in sweep.checks}, reverse=True),
-        candidates=[_entry(sweep, candidate) for candidate in sweep.candidates],
-        results=[_result(sweep, groups[key], terms) for key in sorted(groups)],
+        candidates=[_entry(sweep, candidate, records) for candidate in sweep.candidates],
+        results=results,
     )
 
 
-def _entry(sweep: Sweep, candidate: Candidate) -> CandidateEntry:
+def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> CandidateEntry:
     tolerance, checked = candidate.tolerance, dict.fromkeys(check.quantity for check in sweep.checks)
     return CandidateEntry(
         name=candidate.name,
@@ -67,7 +77,19 @@ def _entry(sweep: Sweep, candidate: Candidate) -> CandidateEntry:
         unavailable=candidate.unavailable,
         tol={dtype: tolerance.absolute(dtype) for dtype in DTYPES} if tolerance else None,
         shared_code=[q.name for q in checked if not candidate.unavailable and candidate.uses_shared_code(q)],
+        coverage=_coverage([record for record in records if record.candidate is candidate]),
     )
+
+
+def _coverage(records: Sequence[Record]) -> dict[str, Span]:
+    judged = [record for record in records if record.outcome.verdict in ("passed", "failed")]
+    groups = _group(judged, lambda record: (record.check.quantity, record.check.case.dtype))
+    spans = {}
+    for axis in AXES if judged else ():
+        values = [[axis.of(record.check.case) for record in group] for group in groups.values()]
+        reach = min(axis.reach(own) or 0 for own in values)
+        spans[axis.name] = Span(min(map(min, values)), max(map(max, values)), reach or None)
+    return spans
 
 
 def _repeat_command(record: Record, terms: Sequence[str]) -> str:
@@ -85,13 +107,13 @@ def _result(sweep: Sweep, records: Sequence[Record], terms: Sequence[str]) -> Re
     worst = max((record for record in records if record.outcome.errors), key=_excess, default=None)
     # The failures easiest to study come first: mild τ, short rows.
     shown = sorted(failed, key=lambda record: (-record.check.case.tau, record.check.case.n))[:MAX_FAILURES]
-    candidate, (case, quantity, _), _ = records[0]
+    candidate, (case, quantity, *_), _ = records[0]
     return ResultEntry(
         method=candidate.name,
         quantity=quantity.name,
         dtype="float32" if case.dtype == "float32" else "float64",
         counts=_counts(records),
-        holds_down_to=_holds_down_to(cells),
+        holds_down_to=holds_down_to(cells),
         scope=scope(sweep, records) if candidate.kind == "outside" else None,
         by_tau=cells,
         worst=_finding(worst, terms) if worst else None,
@@ -102,6 +124,7 @@ def _result(sweep: Sweep, records: Sequence[Record], terms: Sequence[str]) -> Re
             for verdict, group in by_verdict.items()
             if verdict not in ("passed", "failed")
         },
+        closest=_closest(records),
     )
 
 
@@ -111,18 +134,18 @@ def _cell(tau: float, records: Sequence[Record]) -> Cell:
         for measure, error in record.outcome.errors.items():
             errors[measure] = max(errors.get(measure, Units()), _rounded(error.units))
     counts = _counts(records)
-    return Cell(tau, counts.passed, counts.failed, errors)
+    value = records[0].check.quantity.value_measure
+    exceeded = [{measure for measure, error in r.outcome.errors.items() if error.excess > 1} for r in records]
+    grad_only = sum(bool(measures) and value not in measures for measures in exceeded)
+    return Cell(tau, counts.passed, counts.failed, errors, grad_only, exceeded.count({value}))
 
 
-def _holds_down_to(cells: Iterable[Cell]) -> float | None:
-    """The smallest τ that passed with no failure at it or above it."""
-    smallest = None
-    for cell in cells:
-        if cell.failed:
-            break
-        if cell.passed:
-            smallest = cell.tau
-    return smallest
+def _closest(records: Sequence[Record]) -> dict[str, Closest]:
+    worst: dict[str, Error] = {}
+    for record in records:
+        for measure, error in record.outcome.errors.items():
+            worst[measure] = max(worst.get(measure, error), error, key=lambda each: each.excess)
+    return {measure: Closest(_rounded(error.units), Units(error.bound)) for measure, error in worst.items()}
 
 
 def _finding(record: Record, terms: Sequence[str]) -> Finding:
@@ -130,7 +153,7 @@ def _finding(record: Record, terms: Sequence[str]) -> Finding:
     finding = Finding(
         case.family, case.n, case.k, case.tau, outcome.reason or None, _repeat_command(record, terms)
     )
-    row = outcome.row
+    finding.batch, row = case.batch, outcome.row
     if outcome.errors:
         measure, error = max(outcome.errors.items(), key=lambda item: item[1].excess)
         if outcome.verdict == "passed" or error.excess > 1:  # otherwise the fault lies elsewhere

@@ -11,7 +11,7 @@ CuPy is imported inside functions, since these modules must load without it.
 
 from functools import cache
 
-from logesp._method import Array, Bound, Device, Kernels, Method
+from logesp._method import Array, Bound, Device, Kernels, Method, in_this_environment
 from logesp._methods import torch
 from logesp._methods.cupy.variants import MAX_CLASSES, MAX_K
 
@@ -23,6 +23,11 @@ _INSTALL = 'pip install ".[cuda13]" (or ".[cuda12]" with a CUDA 12 driver)'
 def _bound(n: int, k: int | None = None) -> Bound:
     # Past MAX_K the code is the torch method's.
     return _FUSED_BOUND if (n if k is None else k) <= MAX_K else torch.bound(n, k)
+
+
+def _work(n: int, k: int) -> float:
+    # The 32 threads of a warp take a step together.
+    return (n * (k + 10) if k <= MAX_K else torch.work(n, k)) / 32
 
 
 def _refusal(n: int, k: int) -> str | None:
@@ -47,7 +52,8 @@ def _hardware_fault() -> str | None:
         fault = f"CuPy cannot be imported ({' '.join(str(error.__cause__ or error).split())})"
     except RuntimeError as error:
         fault = f"CuPy finds no GPU ({error})"
-    return f"{fault}; it needs an NVIDIA GPU, its driver and, in a clone of logesp: {_INSTALL}"
+    command = in_this_environment(_INSTALL)
+    return f"{fault}; it needs an NVIDIA GPU, its driver and, in a clone of logesp: {command}"
 
 
 def _put(array: Array) -> Array:
@@ -69,7 +75,7 @@ METHOD = Method(
     bound=_bound,
     load=_load,
     refusal=_refusal,
-    work=lambda n, k: n * (k + 10) if k <= MAX_K else torch.work(n, k),
+    work=_work,
     device=Device("cupy", put=_put, get=lambda array: array.get(), wait=_wait),
     install=_INSTALL,
     hardware_fault=_hardware_fault,

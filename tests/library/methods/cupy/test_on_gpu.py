@@ -1,5 +1,8 @@
 """The tests that need a GPU. They live in the suite, where ``make verify-gpu`` runs them too."""
 
+import importlib
+import math
+
 import pytest
 
 from logesp._methods import cupy
@@ -24,7 +27,12 @@ def test_check(name):
 
 
 def test_verify():
-    records = list(Sweep([from_method(cupy.METHOD)], plan.Selection(), named=True).run())
+    sweep = Sweep([from_method(cupy.METHOD)], plan.Selection(), named=True)
+    # The emulator runs every thread as a fiber, so there only the small batches are affordable.
+    is_emulated = importlib.import_module("cupy").__version__ == "emulated"
+    most = 20_000 if is_emulated else math.inf
+    affordable = [c for c in sweep.checks if not c.optional or c.case.rows * (c.case.n + 300) <= most]
+    records = list(sweep.run(affordable))
     assert records
     assert [(check, outcome.reason) for _, check, outcome in records if outcome.verdict != "passed"] == []
 

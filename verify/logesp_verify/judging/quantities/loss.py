@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,14 @@ from logesp_verify.reference.result import EPS, Exact
 
 def _exact_seconds(row: Array, label: int, k: int, tau: float, alpha: float) -> float:
     return reference.cost_seconds(np.where(np.arange(len(row)) == label, -np.inf, row), k, k * tau)
+
+
+def _errors(exact: Exact, value: Any, grad: Array | None, dtype: Any, k: int) -> dict[str, float]:
+    errors = units.loss_errors(exact, value, grad, dtype)
+    if grad is not None:
+        # The scale is at most 1 by itself. The cap serves a tolerance, under which grad_scale is 1.
+        errors["loss_mass"] = units.total_error(exact, grad, min(k * exact.grad_scale, 1), dtype)
+    return errors
 
 
 def _typical(scores: Array, k: int, tau: float) -> Arguments:
@@ -37,8 +46,8 @@ LOSS = Quantity(
     grad_measure="loss_grad",
     exact=reference.exact_loss,
     exact_seconds=_exact_seconds,
-    errors=units.loss_errors,
-    bounds=lambda bound: {"loss": bound.loss, "loss_grad": bound.loss_grad},
+    errors=_errors,
+    bounds=lambda bound: {"loss": bound.loss, "loss_grad": bound.loss_grad, "loss_mass": bound.loss_grad},
     lowest_k=1,
     operands=("labels",),
     parameters=("alpha",),

@@ -28,7 +28,7 @@ class Quantity:
     exact, exact_seconds
         The reference's answer for a row's arguments, and its estimated cost.
     errors
-        ``errors(exact, value, grad, dtype)`` gives a row's errors by measure.
+        ``errors(exact, value, grad, dtype, k)`` gives a row's errors by measure.
     bounds
         What a method's declared bound allows of each measure.
     pose
@@ -49,7 +49,7 @@ class Quantity:
     grad_measure: str
     exact: Callable[..., Exact]
     exact_seconds: Callable[..., float]
-    errors: Callable[[Exact, Any, Array | None, np.dtype[Any]], dict[str, float]]
+    errors: Callable[[Exact, Any, Array | None, np.dtype[Any], int], dict[str, float]]
     bounds: Callable[[Bound], dict[str, float]]
     lowest_k: int = 0
     operands: tuple[str, ...] = ()
