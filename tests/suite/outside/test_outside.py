@@ -37,7 +37,7 @@ def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monk
     short = [
         each
         for each in plan.planned_cases(plan.Selection(dtypes=["float64"]))
-        if each.case.n <= 9 and each.case.rows < 9
+        if each.case.n <= 13 and each.case.rows < 9
     ]
     monkeypatch.setattr(
         plan, "planned_cases", lambda selection: [each._replace(laws=False) for each in short]

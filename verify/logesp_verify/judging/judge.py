@@ -44,6 +44,8 @@ class Outcome:
     errors: dict[str, Error] = field(default_factory=dict)
     symptom: str = ""
     row: int | None = None
+    #: The one part of the answer that failed, "value" or "gradient", if the other was sound.
+    part: str | None = None
 
 
 def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
@@ -62,14 +64,27 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
             if worst.excess > 1:
                 call = "" if want_grad == candidate.want_grads[0] else " when no gradient is asked for"
                 symptom = "nonfinite" if math.isinf(worst.units) else "error"
-                return Outcome("failed", _describe(measure, worst) + call, errors, symptom, worst.row)
+                return Outcome(
+                    "failed",
+                    _describe(measure, worst) + call,
+                    errors,
+                    symptom,
+                    worst.row,
+                    _part(quantity, errors),
+                )
         # The laws take their tolerances from the gradient.
         applicable = laws and quantity.has_laws and quantity.grad_measure in errors
         if applicable and (broken := _first_broken_law(candidate, problem)):
-            return Outcome("failed", broken.reason, errors, "law", problem.sources[broken.row])
+            part = "gradient" if broken.in_gradient_only else None
+            return Outcome("failed", broken.reason, errors, "law", problem.sources[broken.row], part)
     except BadCall as fault:
         return Outcome("failed", str(fault), errors, fault.symptom)
     return Outcome("passed", errors=errors)
+
+
+def _part(quantity: Quantity, errors: dict[str, Error]) -> str | None:
+    exceeded = {measure for measure, error in errors.items() if error.excess > 1}
+    return "gradient" if quantity.value_measure not in exceeded else "value" if len(exceeded) == 1 else None
 
 
 def _bound(candidate: Candidate, scores: Array, k: int) -> Bound:

@@ -52,9 +52,10 @@ class Subject:
 class BrokenLaw(NamedTuple):
     reason: str
     row: int
+    in_gradient_only: bool
 
 
-#: Pairs of a discrepancy and its tolerance, by row.
+#: Pairs of a discrepancy and its tolerance, by row. Those of the gradient have two axes.
 Discrepancies: TypeAlias = Iterator[tuple[Array, Array | float]]
 
 
@@ -75,7 +76,7 @@ def _plus(estimate: Estimate, term: Array) -> Estimate:
 
 def total(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
     """Σπ = k."""
-    yield _row_sums(base.grad) - k, scores.shape[1] * base.grad_slack
+    yield _row_sums(base.grad)[:, None] - k, scores.shape[1] * base.grad_slack
 
 
 def shift(f: Subject, scores: Array, k: int, tau: float, base: Estimate) -> Discrepancies:
@@ -131,10 +132,12 @@ def broken_laws(f: Subject, scores: Array, k: int, tau: float) -> Iterator[Broke
     scores = scores[rows]
     base = f(scores, k, tau)
     for law in LAWS:
-        excess = np.zeros(len(rows))
+        excess, value_holds = np.zeros(len(rows)), True
         with np.errstate(all="ignore"):
             for gap, slack in law(f, scores, k, tau, base):
-                excess = np.maximum(excess, (np.abs(gap) / slack).reshape(len(rows), -1).max(axis=1))
+                ratios = (np.abs(gap) / slack).reshape(len(rows), -1).max(axis=1)
+                excess = np.maximum(excess, ratios)
+                value_holds &= gap.ndim == 2 or bool(ratios.max() <= 1)
         if not excess.max() <= 1:
             reason = f"breaks the {law.__name__} law by {excess.max():.3g} times its tolerance"
-            yield BrokenLaw(reason, int(rows[excess.argmax()]))
+            yield BrokenLaw(reason, int(rows[excess.argmax()]), value_holds)

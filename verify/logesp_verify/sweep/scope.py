@@ -112,11 +112,10 @@ def _failures(records: Sequence[Record]) -> list[Record]:
 
 
 def _own_symptom(record: Record) -> str:
-    exceeded = {measure for measure, error in record.outcome.errors.items() if error.excess > 1}
-    quantity = record.check.quantity
-    if record.outcome.symptom != "error" or quantity.value_measure in exceeded:
-        return record.outcome.symptom
-    return "gradient" if quantity.grad_measure in exceeded else "mass"
+    outcome = record.outcome
+    if outcome.symptom != "error" or outcome.part != "gradient":
+        return outcome.symptom
+    return "gradient" if outcome.errors[record.check.quantity.grad_measure].excess > 1 else "mass"
 
 
 def _symptom(records: Sequence[Record]) -> str:

@@ -134,10 +134,8 @@ def _cell(tau: float, records: Sequence[Record]) -> Cell:
         for measure, error in record.outcome.errors.items():
             errors[measure] = max(errors.get(measure, Units()), _rounded(error.units))
     counts = _counts(records)
-    value = records[0].check.quantity.value_measure
-    exceeded = [{measure for measure, error in r.outcome.errors.items() if error.excess > 1} for r in records]
-    grad_only = sum(bool(measures) and value not in measures for measures in exceeded)
-    return Cell(tau, counts.passed, counts.failed, errors, grad_only, exceeded.count({value}))
+    parts = Counter(record.outcome.part for record in records)
+    return Cell(tau, counts.passed, counts.failed, errors, parts["gradient"], parts["value"])
 
 
 def _closest(records: Sequence[Record]) -> dict[str, Closest]:

@@ -15,7 +15,8 @@ EDGES = (30.0, 1.0, 0.01, 1e-6, 1e-30, 5e-324, 0.0)
 LEGEND = (
     "The worst error against mpmath at each temperature τ, in units: one unit is about what rounding alone "
     'would cost. ! marks an error past its bound or another failure, and - nothing checked. "Error/bound" is '
-    'the error that is largest against its own bound. "Holds" gives the τ, of those tried, with no failure.'
+    'the error that is largest against its own bound, which may grow with n. "Holds" gives the τ, of '
+    "those tried, with no failure."
 )
 
 
