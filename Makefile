@@ -39,8 +39,7 @@ bench-check: $(VENV)/.dev
 
 bench-compare: $(VENV)/.dev
 	@test -n "$(BASE)" || { echo "Name the commit to compare HEAD with: make bench-compare BASE=main" >&2; exit 2; }
-	$(BIN)/asv machine --yes > /dev/null
-	$(BIN)/python benchmarks/compare.py "$(BASE)" $(ARGS)
+	$(BIN)/python -m benchmarks.gate "$(BASE)" $(ARGS)
 
 speed: $(VENV)/.dev
 	$(BIN)/python -m pip install -q -c constraints.txt fast-poibin dppy

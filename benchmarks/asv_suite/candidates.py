@@ -13,10 +13,16 @@ from logesp_verify.candidates.methods import from_method
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.outside.function import in_process
 
+_FIRST = ("simd", "fft")
+
 
 def implementations() -> dict[str, Callable[[], Candidate]]:
     """How to make each one. They are made late, since a process that has probed a GPU cannot fork."""
-    ours = {method.name: partial(_method, method) for method in logesp.methods()}
+    # asv's pages open on the first few, so those must have a result at every point.
+    methods = sorted(
+        logesp.methods(), key=lambda method: (method.name not in _FIRST, method.name != _FIRST[0])
+    )
+    ours = {method.name: partial(_method, method) for method in methods}
     specs = filter(None, os.environ.get("LOGESP_BENCH_METHODS", "").split(","))
     return ours | {spec: partial(in_process, spec) for spec in specs}
 

@@ -5,10 +5,11 @@ from functools import cache
 from typing import NoReturn
 
 import numpy as np
-from asv_runner.benchmarks.mark import SkipNotImplemented  # type: ignore[import-untyped]
+from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.track.benchmarks import gives_gradient
 
 from . import candidates
 
@@ -36,6 +37,9 @@ def prepare(
     quantity, (rows, n) = QUANTITIES[quantity_name], map(int, shape.split("x"))
     k = n // 2 if k == "n/2" else int(k)
     if not candidate.offers(quantity) or k >= n or not takes(candidate, rows, n, k):
+        return skip
+
+    if want_grad and candidate.kind == "outside" and not gives_gradient(candidate, quantity):
         return skip
 
     logits = np.random.default_rng(0).standard_normal((rows, n), np.dtype(dtype))

@@ -4,9 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from logesp_verify.cases.workloads import WORKLOADS
-
-from . import candidates, workloads
+from . import candidates
 from .points import OPERATIONS, PARAM_NAMES, warmed
 
 #: Long rows come in smaller batches, so that no call takes many seconds.
@@ -65,23 +63,12 @@ class Map(_Timing):
 
 
 class Core(_Timing):
-    """What ``make bench-compare`` times: both regimes of simd, and the code that the array methods share.
+    """Both regimes of simd, and the code that the array methods share.
 
-    Many short rounds, which alternate between the commits, let a busy spell fall on both alike.
+    With ``--interleave-rounds``, many short rounds let a busy spell fall on both commits alike.
     """
 
     params = _grid(method=["simd", "divide_conquer"], shape=["16x4000"], k=[5, 200])
     repeat = (3, 1000, 0.15)
     rounds = 8
     timer = time.process_time
-
-
-class Workloads(_Timing):
-    """Every row of the table of workloads that runs on a CPU. ``make bench-compare`` times these too."""
-
-    param_names = ["workload"]  # noqa: RUF012
-    params = ([workload.name for workload in WORKLOADS if workload.library != "cupy"],)
-    repeat, rounds, timer = Core.repeat, Core.rounds, Core.timer
-
-    def setup(self, *point: Any) -> None:
-        self.call = workloads.warmed(*point)

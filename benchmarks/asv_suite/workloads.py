@@ -1,6 +1,6 @@
 """A row of the table of workloads as a call, and its yardstick as another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -8,63 +8,88 @@ from typing import Any
 import numpy as np
 
 import logesp
-from logesp_verify.cases.arguments import Arguments
+from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.workloads import WORKLOADS, Workload
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import LOSS, QUANTITIES
 
 from . import ROOT
-from .points import skip
 
 Call = Callable[[], Any]
 
-
-def _arguments(workload: Workload) -> Arguments:
-    if workload.logits is None:
-        scores = workload.normal_scores()
-    else:
-        stored = np.load(ROOT / "tests" / "data" / f"{workload.logits}.npy")
-        scores = np.resize(stored, (workload.rows, workload.n)).astype(workload.dtype)
-    return QUANTITIES[workload.quantity].typical(scores, workload.k, workload.tau)
+ON_CPU = {workload.name: workload for workload in WORKLOADS if workload.library != "cupy"}
+#: The height and the width of an image.
+_SIDE = 32
 
 
-def training_step(criterion: Callable[..., Any], arguments: Arguments) -> Call:
-    """Forward and backward through ``criterion(scores, *operands)``."""
+def is_available(workload: Workload) -> bool:
+    return "torch" not in (workload.library, workload.method) or find_spec("torch") is not None
+
+
+def _arrays(workload: Workload) -> list[Array]:
+    """The scores and the operands."""
+    scores = workload.normal_scores()
+    if workload.scores == "masked":
+        scores[np.random.default_rng(1).random(scores.shape) < 0.9] = -np.inf
+    elif workload.scores == "tied":
+        scores = scores.round()
+    elif workload.scores != "normal":
+        scores = np.resize(np.load(ROOT / "tests" / "data" / f"{workload.scores}.npy"), scores.shape)
+    scores = scores.astype("float32" if workload.dtype == "bfloat16" else workload.dtype)
+    arrays = list(QUANTITIES[workload.quantity].typical(scores, workload.k, workload.tau).arrays)
+    if workload.layout == "images":
+        arrays = [array.reshape(-1, _SIDE, _SIDE, *array.shape[1:]) for array in arrays]
+        arrays[0] = np.ascontiguousarray(np.moveaxis(arrays[0], -1, 1))
+    return arrays
+
+
+def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: str = "float32") -> Call:
+    """Forward and backward through ``forward(scores, *operands)``."""
     import torch
 
-    scores, *operands = map(torch.from_numpy, arguments.arrays)
-    scores.requires_grad_()
+    scores, *operands = map(torch.from_numpy, arrays)
+    scores = scores.to(getattr(torch, dtype)).requires_grad_()
+    incoming = torch.randn_like(forward(scores, *operands))
 
-    def step() -> None:
+    def step() -> Any:
         scores.grad = None
-        criterion(scores, *operands).backward()
+        forward(scores, *operands).backward(incoming)
+        return scores.grad
 
     return step
 
 
 def call_of(workload: Workload) -> Call:
-    arguments = _arguments(workload)
-    if workload.library == "torch":
+    arrays, function = _arrays(workload), getattr(logesp, QUANTITIES[workload.quantity].function)
+    k = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
+    options: dict[str, Any] = {"k": k, "tau": workload.tau, "method": workload.method, "axis": 1}
+    if workload.library == "numpy":
+        return partial(function, *arrays, **options, return_grad=workload.want_grad)
+    if workload.quantity == LOSS.name:
         from logesp.nn import SmoothTopkLoss
 
-        return training_step(SmoothTopkLoss(workload.k, workload.tau, method=workload.method), arguments)
-    function = getattr(logesp, QUANTITIES[workload.quantity].function)
-    options = {"method": workload.method, "return_grad": workload.want_grad}
-    return partial(function, *arguments.arrays, workload.k, workload.tau, **options)
+        forward: Callable[..., Any] = SmoothTopkLoss(workload.k, workload.tau, method=workload.method)
+    else:
+        forward = partial(logesp.softmax_k if workload.want_grad else function, **options)
+    return training_step(forward, arrays, workload.dtype)
 
 
-def yardstick_of(workload: Workload) -> Call:
+def yardstick_of(workload: Workload) -> tuple[str, Call]:
+    """The name of torch's nearest operation, and a call of it that goes as far backward as ours does."""
     import torch
 
-    if workload.yardstick == "cross_entropy":
-        return training_step(torch.nn.functional.cross_entropy, _arguments(workload))
-    return partial(torch.softmax, torch.from_numpy(_arguments(workload).scores), -1)
+    arrays = _arrays(workload)
+    if workload.library == "numpy":
+        return "softmax", partial(torch.softmax, torch.from_numpy(arrays[0]), 1)
+    if workload.quantity == LOSS.name:
+        return "cross_entropy", training_step(torch.nn.functional.cross_entropy, arrays, workload.dtype)
+    name = "softmax" if workload.want_grad else "logsumexp"
+    return f"{name} and its backward", training_step(
+        partial(getattr(torch, name), dim=1), arrays, workload.dtype
+    )
 
 
 @cache
 def warmed(name: str) -> Call:
-    (workload,) = (each for each in WORKLOADS if each.name == name)
-    if workload.library == "torch" and find_spec("torch") is None:
-        return skip
-    call = call_of(workload)
+    call = call_of(ON_CPU[name])
     call()
     return call

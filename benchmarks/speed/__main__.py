@@ -17,6 +17,7 @@ from logesp_verify.support.atomic import write_atomically
 GROUPS = (
     targets.small_k,
     targets.losses,
+    targets.regimes,
     targets.any_k,
     targets.cliffs,
     targets.threads,

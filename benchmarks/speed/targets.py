@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ import logesp
 from benchmarks.asv_suite import ROOT, workloads
 from benchmarks.asv_suite.workloads import Call
 from logesp.compat import SmoothTop1SVM
-from logesp_verify.cases.workloads import WORKLOADS, Workload
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.quantities import LOSS
 from logesp_verify.support.timing import time_interleaved, timer_of
 
@@ -66,30 +66,30 @@ def _size(scores: Scores) -> str:
     return "{:,}×{:,}".format(*scores.shape)
 
 
-def _against_yardstick(yardstick: str) -> Iterator[Row]:
-    for each in WORKLOADS:
-        if each.target is not None and each.yardstick == yardstick:
-            found = ratio(workloads.call_of(each), workloads.yardstick_of(each))
-            yield at_most(_describe(each), found, each.target, f"× {yardstick}")
-
-
-def _describe(workload: Workload) -> str:
-    size = f"{'real logits' if workload.logits else 'normal scores'} {workload.rows:,}×{workload.n:,}"
-    method = "" if workload.method == "auto" else f', method="{workload.method}"'
-    if workload.library == "torch":
-        return f"SmoothTopkLoss({workload.k}{method}), {size}"
-    return f"k={workload.k}, τ={workload.tau:g}{method}, {size}"
+def _from_table(chosen: Callable[[Workload], bool]) -> Iterator[Row]:
+    for each in filter(chosen, workloads.ON_CPU.values()):
+        name, yardstick = workloads.yardstick_of(each)
+        found = ratio(workloads.call_of(each), yardstick, 61 if each.target else 11)
+        if each.target:
+            yield at_most(each.name, found, each.target, f"× {name}")
+        else:
+            yield Row(each.name, f"{found:.2f} × {name}")
 
 
 def small_k() -> Iterator[Row]:
-    return _against_yardstick("softmax")
+    return _from_table(lambda each: each.target is not None and each.library == "numpy")
+
+
+def regimes() -> Iterator[Row]:
+    """The default method's other workloads, which have no target."""
+    return _from_table(lambda each: each.target is None and each.method == "simd")
 
 
 def losses() -> Iterator[Row]:
-    yield from _against_yardstick("cross_entropy")
+    yield from _from_table(lambda each: each.target is not None and each.library == "torch")
     arguments = LOSS.typical(normal(16, 2), 1, 1.0)
     ours, theirs = (
-        workloads.training_step(criterion, arguments)
+        workloads.training_step(criterion, arguments.arrays)
         for criterion in (SmoothTop1SVM(2), torch.nn.functional.cross_entropy)
     )
     yield at_most("SmoothTop1SVM, 16×2", ratio(ours, theirs), 3, "× cross_entropy")

@@ -103,11 +103,15 @@ def test_an_outside_function_is_named_by_the_environment(suite, monkeypatch):
     assert track("F", right, 1.0, "float64") < 1024 < track("F", wrong, 1.0, "float64")
     prepare, skip = suite("points").prepare, suite("points").skip
     assert prepare("gradient", right, "2x10", 3, 1.0, "float32") is not skip
+    values_only = right.replace("honest", "values_only")
+    monkeypatch.setenv("LOGESP_BENCH_METHODS", f"{right},{values_only}")
+    assert prepare("value", values_only, "2x10", 3, 1.0, "float32") is not skip
+    assert prepare("gradient", values_only, "2x10", 3, 1.0, "float32") is skip
     assert prepare("loss", right, "2x10", 3, 1.0, "float32") is skip
 
 
 def test_every_workload_on_a_cpu_is_timed(suite):
-    names = suite("timings").Workloads.params[0]
+    names = suite("table").Time.params[0]
     assert len(set(names)) == sum(workload.library != "cupy" for workload in WORKLOADS)
     value, grad = suite("workloads").warmed(names[0])()
     assert (value.shape, grad.sum(axis=1).round(3).tolist()) == ((256,), [5] * 256)

@@ -1,7 +1,7 @@
 """The table of workloads. asv, the regression gate, the speed table and the GPU command all read it."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,9 +17,15 @@ class Workload:
     quantity
         A name in the table of quantities.
     library
-        Whose arrays the call takes. With "torch" it is a training step: forward, and then backward.
-    logits
-        The name of a file of real logits, which are tiled to the shape; or None for normal scores.
+        Whose arrays the call takes. With "torch" it is a training step, forward and then backward: through
+        ``SmoothTopkLoss`` for the loss, and for F through ``softmax_k`` if the gradient is wanted.
+    scores
+        "normal"; "masked", with nine in ten at −inf; "tied", in whole numbers; or the name of a file of real
+        logits, which are tiled to the shape.
+    layout
+        "rows" is a matrix. "images" is (N, C, H, W), with the classes on axis 1.
+    k_a_row
+        Whether each row has its own k, from 1 to ``k``.
     target
         The most that it should cost, as a multiple of its yardstick.
     """
@@ -32,41 +38,92 @@ class Workload:
     quantity: str = "F"
     want_grad: bool = True
     library: Literal["numpy", "torch", "cupy"] = "numpy"
-    method: str = "auto"
-    logits: str | None = None
-    yardstick: Literal["softmax", "cross_entropy"] = "softmax"
+    method: str = "simd"
+    scores: str = "normal"
+    layout: Literal["rows", "images"] = "rows"
+    k_a_row: bool = False
     target: float | None = None
 
     @property
     def name(self) -> str:
         """Its key in asv's history, so the spelling must not change."""
-        what = self.quantity + ("" if self.want_grad else " value")
-        numbers = f"{self.rows}x{self.n} k={self.k} tau={self.tau:g} {self.dtype}"
-        return f"{what} {numbers} {self.logits or 'normal'} {self.library} {self.method}"
+        words = (
+            f"{self.method} {self.quantity}",
+            "" if self.want_grad else "value",
+            "backward" if self.library == "torch" else "",
+            f"{self.rows}x{self.n} k{'<' * self.k_a_row}={self.k} tau={self.tau:g} {self.dtype}",
+            "" if self.scores == "normal" else self.scores,
+            "" if self.layout == "rows" else self.layout,
+        )
+        return " ".join(filter(None, words))
 
     def normal_scores(self) -> Array:
-        return np.random.default_rng(0).standard_normal((self.rows, self.n)).astype(self.dtype)
+        return np.random.default_rng(0).standard_normal((self.rows, self.n))
 
 
-_IMAGES = Workload(256, 1000, 5, logits="imagenet_logits")
-_TEXT = Workload(32, 50_257, 5, logits="lm_logits")
+def _varied(base: Workload, *changes: dict[str, Any]) -> list[Workload]:
+    return [base, *(replace(base, **each) for each in changes)]
 
 
-def _training(base: Workload, target: float, method: str = "auto") -> Workload:
-    return replace(
-        base, quantity="loss", library="torch", yardstick="cross_entropy", target=target, method=method
-    )
+_IMAGES = Workload(256, 1000, 5, scores="imagenet_logits")
+_TEXT = Workload(32, 50_257, 5, scores="lm_logits")
+_STEP: dict[str, Any] = {"quantity": "loss", "library": "torch"}
+#: Each of simd's two algorithms is met in all of these ways.
+_REGIMES: tuple[dict[str, Any], ...] = (
+    {"tau": 1e-6},
+    {"tau": 0.02},  # where weights would be subnormal, and few scores are in doubt
+    {"dtype": "float64"},
+    {"want_grad": False},
+    {"quantity": "loss"},
+    {"quantity": "loss", "dtype": "float64"},
+    {"scores": "masked"},
+    {"scores": "tied"},
+    {"k_a_row": True},
+    {"rows": 1, "n": 1_000_000},
+)
 
-
+#: A CPU row is large enough that the work in Python is a small part of it, except where that is the point.
 WORKLOADS = (
     *(replace(_IMAGES, tau=tau, target=1.5) for tau in (1, 0.05, 1e-6)),
     *(replace(_TEXT, tau=tau, target=1.2) for tau in (1, 0.05, 1e-6)),
-    _training(_IMAGES, target=1),
-    _training(_TEXT, target=1),
-    _training(_IMAGES, target=25, method="torch"),
-    Workload(256, 1000, 5, library="cupy"),
-    Workload(16_384, 1000, 5, library="cupy"),
-    Workload(16_384, 1000, 5, dtype="float64", library="cupy"),
-    Workload(1024, 50_257, 5, library="cupy"),
-    *(Workload(4096, 1000, k, library="cupy") for k in (1, 8, 16, 32, 100)),
+    replace(_IMAGES, **_STEP, target=1),
+    replace(_TEXT, **_STEP, target=1),
+    replace(_IMAGES, **_STEP, method="torch", target=25),
+    *_varied(Workload(128, 4000, 10), *_REGIMES, {"k": 1}, {"dtype": "float16"}),
+    *_varied(Workload(64, 4000, 200), *_REGIMES, {"k": 11}, {"k": 2000}, {"k": 3990}),
+    # What no method's own code does.
+    *_varied(Workload(64, 1000, 5, 0.0), {"quantity": "loss"}, {"tau": 1.0, "k": 1000}, {"tau": 1e100}),
+    # Short rows, and one row.
+    *_varied(Workload(4096, 16, 2), {"dtype": "float64"}, {"rows": 1024, "n": 100, "k": 20}),
+    *_varied(Workload(1, 10, 3, dtype="float64"), {"quantity": "loss"}),
+    # Training.
+    *_varied(
+        Workload(32, 1000, 5, **_STEP),
+        {"rows": 256, "k": 50},
+        {"rows": 256, "dtype": "bfloat16"},
+        {"rows": 4096, "n": 21, "k": 2, "layout": "images"},
+        {"rows": 256, "quantity": "F", "want_grad": False},
+        {"quantity": "F"},
+        {"rows": 8, "quantity": "F", "k": 50},
+        {"rows": 1024, "n": 16, "quantity": "F", "k": 2},
+    ),
+    # The array methods, either side of the k at which each tilts or changes its way to multiply.
+    *_varied(Workload(64, 12, 4, method="naive"), {"quantity": "loss"}),
+    *(
+        workload
+        for method in ("sequential", "divide_conquer", "fft", "torch")
+        for workload in _varied(
+            Workload(16, 1000, 5, method=method),
+            {"rows": 4, "k": 200},
+            {"quantity": "loss", "k": 20, "dtype": "float64"},
+            {"rows": 512, "n": 16, "k": 2, "want_grad": False},
+        )
+    ),
+    *_varied(
+        Workload(16_384, 1000, 5, library="cupy", method="cupy"),
+        {"rows": 256},
+        {"dtype": "float64"},
+        {"rows": 1024, "n": 50_257},
+        *({"rows": 4096, "k": k} for k in (1, 8, 16, 32, 100)),
+    ),
 )

@@ -16,7 +16,7 @@ def measure(workload: workloads.Workload, with_torch: bool) -> dict[str, float]:
     """Median seconds a call: of "cupy" and, given a torch that can use the GPU, of "softmax" and "torch"."""
     import cupy
 
-    host = workload.normal_scores()
+    host = workload.normal_scores().astype(workload.dtype)
     solve = partial(logesp.logsumexp_k, k=workload.k, tau=workload.tau, return_grad=workload.want_grad)
     calls: dict[str, Callable[[], object]] = {"cupy": partial(solve, cupy.asarray(host))}
     if with_torch:

@@ -1,10 +1,38 @@
-"""From whatever a user's function returns to an answer that can be judged."""
+"""How a user's function is called, and how whatever it returns becomes an answer that can be judged."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from logesp_verify.cases.arguments import Answer, Array
+
+
+def call_of(
+    function: Callable[..., Any],
+    arrays: Sequence[Array],
+    numbers: Sequence[float],
+    want_grad: bool,
+    on_torch: bool,
+) -> Callable[[], Any]:
+    """A torch function gets tensors, and its gradient comes from autograd."""
+    if not on_torch:
+        return partial(function, *arrays, *numbers)
+    import torch
+
+    scores, *operands = map(torch.from_numpy, arrays)
+    scores.requires_grad_(want_grad)
+
+    def call() -> Any:
+        value = function(scores, *operands, *numbers)
+        if not (want_grad and isinstance(value, torch.Tensor)):
+            return value
+        if not value.requires_grad:
+            return value, torch.zeros_like(scores)
+        return value, *torch.autograd.grad(value.sum(), scores, materialize_grads=True)
+
+    return call
 
 
 def as_answer(result: Any, dtype: np.dtype[Any]) -> Answer:

@@ -12,7 +12,7 @@ from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.quantities import F, Quantity
 from logesp_verify.judging.tolerance import Tolerance
-from logesp_verify.outside.answers import as_answer
+from logesp_verify.outside.answers import as_answer, call_of
 from logesp_verify.outside.forecast import Forecast
 from logesp_verify.outside.loading import load
 from logesp_verify.outside.protocol import Invocation
@@ -50,14 +50,16 @@ def in_worker(spec: str, convention: Convention) -> Iterator[Candidate]:
         worker.stop()
 
 
-def in_process(spec: str) -> Candidate:
-    """F by a function that is called in this process, so that asv times no pipe with it."""
-    function = load(spec)
+def in_process(spec: str, convention: Convention | None = None) -> Candidate:
+    """The function in this process, so that asv times no pipe with it."""
+    on_torch, quantity, _ = convention or Convention()
+    function, arrays = load(spec), 1 + len(quantity.operands)
 
-    def logsumexp_k(scores: Array, k: int, tau: float, want_grad: bool) -> Answer:
-        return as_answer(function(scores, k, tau), scores.dtype)
+    def answer(*arguments: Any) -> Answer:
+        call = call_of(function, arguments[:arrays], arguments[arrays:-1], arguments[-1], on_torch)
+        return as_answer(call(), arguments[0].dtype)
 
-    return Candidate(spec, "outside", {F.name: logsumexp_k})
+    return Candidate(spec, "outside", {quantity.name: answer}, want_grads=(True,))
 
 
 class _RemoteFunction:

@@ -7,12 +7,9 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from typing import IO, Any
 
-from numpy.typing import NDArray
-
-from logesp_verify.outside.answers import as_answer
+from logesp_verify.outside.answers import as_answer, call_of
 from logesp_verify.outside.loading import LoadError, load
 from logesp_verify.outside.protocol import Invocation, Reply
 from logesp_verify.support.timing import timer_of
@@ -69,11 +66,7 @@ def _drain(stdout: IO[bytes]) -> str:
 def _answer(function: Callable[..., Any], invocation: Invocation, on_torch: bool) -> Reply:
     arguments, results = invocation.arguments, deque[Any](maxlen=1)
     arrays = [array.copy() for array in arguments.arrays]
-    call = (
-        _torch_call(function, arrays, invocation)
-        if on_torch
-        else partial(function, *arrays, *arguments.numbers)
-    )
+    call = call_of(function, arrays, arguments.numbers, invocation.want_grad, on_torch)
     try:
         seconds = timer_of(lambda: results.append(call()))(invocation.timed_calls or 1)
     except BaseException as error:  # sys.exit() too
@@ -86,25 +79,6 @@ def _answer(function: Callable[..., Any], invocation: Invocation, on_torch: bool
         return Reply(*as_answer(results[0], arguments.scores.dtype), seconds)
     except Exception as error:
         return Reply(fault=f"returned neither values nor (values, gradient): {error}", symptom="form")
-
-
-def _torch_call(
-    function: Callable[..., Any], arrays: list[NDArray[Any]], invocation: Invocation
-) -> Callable[[], Any]:
-    import torch
-
-    scores, *labels = map(torch.from_numpy, arrays)
-    scores.requires_grad_(invocation.want_grad)
-
-    def call() -> Any:
-        value = function(scores, *labels, *invocation.arguments.numbers)
-        if not (invocation.want_grad and isinstance(value, torch.Tensor)):
-            return value
-        if not value.requires_grad:
-            return value, torch.zeros_like(scores)
-        return value, *torch.autograd.grad(value.sum(), scores, materialize_grads=True)
-
-    return call
 
 
 if __name__ == "__main__":

@@ -60,6 +60,16 @@ class Cause:
             limit.admits(COORDINATES[name](case)) for name, own in self.limits.items() for limit in own
         )
 
+    def surely_covers(self, case: Case) -> bool:
+        """Unlike `covers`, this leaves out what lies between a value that failed and one that passed."""
+        return all(
+            COORDINATES[name](case) >= limit.fails
+            if limit.passes < limit.fails
+            else COORDINATES[name](case) <= limit.fails
+            for name, own in self.limits.items()
+            for limit in own
+        )
+
     def region(self) -> str:
         return " and ".join(_range(name, self.limits[name]) for name in COORDINATES if name in self.limits)
 

@@ -83,7 +83,10 @@ def _range_of_tau(records: Sequence[Record], causes: Sequence[Cause], is_qualifi
     taus = sorted({record.check.case.tau for record in records})
     spoilt = {record.check.case.tau for record in _failures(records)}
     spoilt |= {
-        record.check.case.tau for record in records for cause in causes if cause.covers(record.check.case)
+        record.check.case.tau
+        for record in records
+        for cause in causes
+        if cause.surely_covers(record.check.case)
     }
     runs = [list(run) for bad, run in itertools.groupby(taus, spoilt.__contains__) if not bad]
     if not runs:

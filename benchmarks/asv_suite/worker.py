@@ -1,0 +1,80 @@
+"""A process that measures the workloads on one copy of the library, for asv and for the gate."""
+
+import ctypes
+import gc
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from logesp_verify.support.timing import timer_of
+
+from . import accuracy, workloads
+
+#: glibc then gives every large array its own pages and returns them, so the peak is that of the call alone.
+MEMORY_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TRIM_THRESHOLD_": "65536"}
+CAN_MEASURE_MEMORY = Path("/proc/self/clear_refs").exists()
+
+
+def _each(measure: Callable[[str], Any], names: list[str]) -> dict[str, Any]:
+    figures = {}
+    for name in names:
+        try:
+            figures[name] = measure(name)
+        except Exception as error:
+            figures[name] = f"{type(error).__name__}: {error}"
+    return figures
+
+
+def _peak_bytes(name: str) -> float:
+    def peak() -> int:
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+    call = workloads.warmed(name)
+    gc.collect()
+    Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
+    before = peak()
+    call()
+    return max(peak() - before, 0)
+
+
+def _count(names: list[str], library: str) -> None:
+    requests = ctypes.CDLL(library)
+    calls = {name: call for name, call in _each(workloads.warmed, names).items() if callable(call)}
+    gc.disable()  # Its pauses fall on whichever call crosses a threshold.
+    requests.start()
+    for name, call in calls.items():
+        label = name.encode()
+        requests.zero()
+        call()
+        requests.dump(label)
+
+
+def _serve_timings() -> None:
+    """Answer each line, a workload and a number of calls, with their processor time."""
+    for line in sys.stdin:
+        name, calls = json.loads(line)
+        print(timer_of(workloads.warmed(name), clock=time.process_time)(calls), flush=True)
+
+
+def main(job: str, pattern: str = "", *arguments: str) -> None:
+    names = [
+        n for n, each in workloads.ON_CPU.items() if workloads.is_available(each) and re.search(pattern, n)
+    ]
+    if job == "count":
+        _count(names, *arguments)
+    elif job == "time":
+        _serve_timings()
+    elif job == "errors":
+        points = {name: point for name, point in accuracy.points().items() if re.search(pattern, name)}
+        print(json.dumps(_each(lambda name: accuracy.worst_errors(*points[name]), list(points))))
+    else:
+        measure = _peak_bytes if job == "memory" else lambda name: float(callable(workloads.warmed(name)))
+        print(json.dumps(_each(measure, names)))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
