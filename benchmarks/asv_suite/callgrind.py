@@ -59,7 +59,7 @@ def run_worker(job: str, pattern: str, environment: Mapping[str, str]) -> dict[s
 def count(pattern: str, environment: Mapping[str, str]) -> dict[str, float]:
     """Instructions in one warm call of each workload whose name matches. Its kernels must be compiled."""
     with tempfile.TemporaryDirectory() as folder:
-        valgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--dump-line=no"]
+        valgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no"]
         valgrind.append(f"--callgrind-out-file={folder}/counts")
         worker = [*WORKER, "count", pattern, str(_build_requests(Path(folder)))]
         subprocess.run([*valgrind, *worker], cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)

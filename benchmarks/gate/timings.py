@@ -10,8 +10,8 @@ from benchmarks.asv_suite import ROOT, callgrind
 from benchmarks.gate.commit import Commit
 from logesp_verify.support.timing import Timer, time_interleaved
 
-#: One process can be a steady quarter slower than its twin, so a slow-down must show in so many fresh pairs.
-PAIRS = 4
+#: One process can be a steady third slower than its twin, so a slow-down must show in so many fresh pairs.
+PAIRS = 6
 ROUNDS = 11
 SAMPLE_SECONDS = 0.005
 

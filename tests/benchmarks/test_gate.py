@@ -52,7 +52,7 @@ def test_lost_accuracy(gate, before, after, lost):
 
 
 def test_a_slow_down_must_show_in_every_fresh_pair(gate):
-    ratios, asked = {"same": [1.0], "once": [1.5, 1.4, 1.0], "real": [2, 1.8, 1.9, 2]}, []
+    ratios, asked = {"same": [1.0], "once": [1.5, 1.4, 1.0], "real": [2, 1.8, 1.9, 2, 2, 2]}, []
 
     def time_pair(names):
         asked.append(len(names))
@@ -61,7 +61,7 @@ def test_a_slow_down_must_show_in_every_fresh_pair(gate):
     times = gate("gate.timings").confirmed(list(ratios), 1.25, time_pair)
     assert ({name: ratio for name, (_, ratio) in times.items()}, asked) == (
         {"same": 1, "once": 1, "real": 1.8},
-        [3, 2, 2, 1],
+        [3, 2, 2, 1, 1, 1],
     )
 
 

@@ -28,7 +28,7 @@ def f(scores, k, tau):
 FAKE_CLOCK = """
 import time
 time.ticks = 0.0
-time.process_time = lambda: time.ticks
+time.process_time = lambda *unused: time.ticks
 """
 TORCH_LOSS = """
 import logesp
@@ -57,10 +57,11 @@ def asv(tmp_path):
 
     def run(*arguments, cwd="."):
         environment = os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
-        command = [sys.executable, "-m", "asv", *arguments]
-        return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True)
+        options = {"env": environment, "cwd": cwd, "capture_output": True, "text": True}
+        if not (tmp_path / ".asv-machine.json").exists():
+            subprocess.run([sys.executable, "-m", "asv", "machine", "--yes"], **options, check=True)
+        return subprocess.run([sys.executable, "-m", "asv", *arguments], **options)
 
-    assert run("machine", "--yes").returncode == 0
     return run
 
 
