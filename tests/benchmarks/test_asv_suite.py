@@ -124,3 +124,21 @@ def test_a_method_record_of_the_first_release_can_be_measured(suite):
     candidate = suite("candidates")._method(old)
     assert candidate.bound(80, 5) == fft.bound(80)
     assert suite("points").takes(candidate, 1, 10**6, 500_000)
+
+
+def test_the_site_gives_each_sweep_an_axis_that_can_be_drawn(suite, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    site, benchmarks = importlib.import_module("benchmarks.site"), {}
+    for name in site.AXES:
+        module, owner, _ = name.split(".")
+        owner = getattr(suite(module), owner)
+        benchmarks[name] = {
+            "param_names": [*owner.param_names],
+            "params": [[*map(repr, p)] for p in owner.params],
+        }
+    site.relabel({"benchmarks": benchmarks})
+    for name, (_, new_name, _) in site.AXES.items():
+        axes = dict(zip(benchmarks[name]["param_names"], benchmarks[name]["params"], strict=True))
+        assert len(set(map(float, axes[new_name]))) == len(axes[new_name]) > 2
+        assert axes["method"][:2] == ["'simd'", "'fft'"]
+    assert benchmarks["timings.Temperature.time_call"]["params"][4] == ["0", "-1", "-3", "-6", "-12"]
