@@ -4,6 +4,8 @@ import importlib
 import json
 import os
 import re
+import subprocess
+import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
@@ -90,7 +92,13 @@ def test_lost_accuracy_raises_the_tracked_error(suite, monkeypatch):
 def test_the_isolated_environment_has_the_dependencies():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     listed = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
-    unused = {"rich", "beautifulsoup4"}  # They draw tables and decode score files.
+    # A package added to asv's matrix would start every series of the history anew.
+    unused = {"rich", "beautifulsoup4", "msgspec"}
+    modules = ", ".join(
+        f"asv_suite.{file.stem}" for file in (ROOT / "benchmarks/asv_suite").glob("[a-z]*.py")
+    )
+    script = f"import sys; sys.modules.update(rich=None, bs4=None, msgspec=None); import {modules}"
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT / "benchmarks", check=True)
     assert {re.split("[<>=]", each)[0] for each in needed} - set(listed) <= unused
 
 
