@@ -43,10 +43,11 @@ def changes(base: Figures, head: Figures, times: Times, time_factor: float = TIM
         yield Change(name, "time", duration(seconds), duration(seconds * ratio), ratio, ratio > time_factor)
     for name, before, after in _both(base.memory, head.memory):
         is_alarm = after > max(MEMORY_FACTOR * before, before + MEMORY_BYTES)
-        sizes = (f"{size / 2**20:.1f} MiB" for size in (before, after))
-        yield Change(
-            name, "memory", next(sizes), next(sizes), max(after, 2**20) / max(before, 2**20), is_alarm
-        )
+        sizes = [
+            f"{size / 2**20:.1f} MiB" if size > MEMORY_BYTES else "under 1 MiB" for size in (before, after)
+        ]
+        ratio = max(after, MEMORY_BYTES) / max(before, MEMORY_BYTES)
+        yield Change(name, "memory", sizes[0], sizes[1], ratio, is_alarm)
     for name, before, after in _both(base.errors, head.errors):
         for measure, old_error, new_error in _both(before, after):
             if has_lost_accuracy(old_error, new_error):

@@ -136,7 +136,7 @@ def test_a_method_record_of_the_first_release_can_be_measured(suite):
 
 def test_the_site_gives_each_sweep_an_axis_that_can_be_drawn(suite, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
-    site, benchmarks = importlib.import_module("benchmarks.site"), {}
+    site, benchmarks = importlib.import_module("benchmarks.asv_site"), {}
     for name in site.AXES:
         module, owner, _ = name.split(".")
         owner = getattr(suite(module), owner)

@@ -92,6 +92,7 @@ def test_one_loose_file_is_followed_from_commit_to_commit(asv):
         < results(wrong)["tracked.Error.track_worst"][0]
     )
 
+    assert asv("run", "--python=same", "--quick", "--bench", "Error").returncode == 0
     assert asv("publish").returncode == 0
     index = json.loads(Path(".asv/html/index.json").read_text())
     assert {first, slower, wrong} <= set(index["revision_to_hash"].values())

@@ -37,10 +37,10 @@ def benchmarks(method: str, *, root: str = ".", torch: bool = False, loss: bool 
 
 def _load(method: str, root: str, convention: Convention) -> Candidate:
     """From asv's checkout of the commit; or from the working tree, under ``--python=same``."""
-    checkout = Path(os.environ["ASV_ENV_DIR"], "project")
-    if not checkout.is_dir():
-        above = (Path(os.environ["ASV_CONF_DIR"], ".asv")).parents
-        checkout = next(folder for folder in above if (folder / ".git").exists())
+    checkout = Path(os.environ.get("ASV_ENV_DIR", ""), "project")
+    if not (checkout / ".git").exists():
+        here = Path(os.environ["ASV_CONF_DIR"])
+        checkout = next(folder for folder in (here, *here.parents) if (folder / ".git").exists())
     folder, (source, _, name) = checkout / root, method.rpartition(":")
     path = folder / (source if source.endswith(".py") else source.replace(".", "/"))
     # Or an installed copy of the module would be measured in its place.
