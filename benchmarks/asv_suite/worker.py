@@ -17,6 +17,8 @@ from . import accuracy, workloads
 #: glibc then gives every large array its own pages and returns them, so the peak is that of the call alone.
 MEMORY_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TRIM_THRESHOLD_": "65536"}
 CAN_MEASURE_MEMORY = Path("/proc/self/clear_refs").exists()
+#: Python rewrites a function at about its eighth call, which must not be the one that is counted.
+_WARM_CALLS = 10
 
 
 def _each(measure: Callable[[str], Any], names: list[str]) -> dict[str, Any]:
@@ -44,6 +46,9 @@ def _peak_bytes(name: str) -> float:
 def _count(names: list[str], library: str) -> None:
     requests = ctypes.CDLL(library)
     calls = {name: call for name, call in _each(workloads.warmed, names).items() if callable(call)}
+    for call in calls.values():
+        for _ in range(_WARM_CALLS):
+            call()
     gc.disable()  # Its pauses fall on whichever call crosses a threshold.
     requests.start()
     for name, call in calls.items():
