@@ -20,7 +20,7 @@ from logesp_verify.support.formatting import number
 from logesp_verify.sweep.document import Part, ResultEntry, VerifyDocument, band_of
 
 METHOD_COLOURS = ("#7b3fbf", "#56b4e9", "#009e73", "#cc79a7", "#0050b0", "#e69f00", "#8fb500", "#00606b")
-BASELINE_COLOURS = ("#d7191c", "#222222", "#7f3b08", "#ff7f00")
+BASELINE_COLOURS = ("#d7191c", "#222222", "#7f3b08", "#8c8c8c")
 #: Errors are drawn between these; larger ones go in the strip above the plot.
 ERROR_RANGE = (0.1, 1e8)
 OPERATIONS = {"value": "Value", "gradient": "Value and gradient", "loss": "Loss and gradient"}
@@ -77,7 +77,7 @@ def _errors(verify: VerifyDocument, styles: Styles) -> Figure:
         _label_lanes(strips, lanes)
         plots[0].set_ylabel("error, in units of rounding")
     for plot in rows[-1]:
-        plot.set_xlabel("temperature τ, falling (not to scale; each point covers τ down to its tick)")
+        plot.set_xlabel("temperature τ, down to each tick (not to scale)")
     failed = f"failed (top strip: NaN, inf or over {number(ERROR_RANGE[1])})"
     _legend(figure, _names(results), styles, {"x": failed})
     return figure
