@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,12 +44,20 @@ def _peak_bytes(name: str) -> float:
     return max(peak() - before, 0)
 
 
+def _specialise(name: str) -> None:
+    """A miniature goes through the same Python code. Valgrind would take minutes over the full sizes."""
+    workload = workloads.ON_CPU[name]
+    k = min(workload.k, 70)
+    n = k if workload.k == workload.n else min(workload.n, 2 * k + 10)
+    call = workloads.call_of(replace(workload, rows=2, n=n, k=k, layout="rows", scores="normal"))
+    for _ in range(_WARM_CALLS):
+        call()
+
+
 def _count(names: list[str], library: str) -> None:
     requests = ctypes.CDLL(library)
     calls = {name: call for name, call in _each(workloads.warmed, names).items() if callable(call)}
-    for call in calls.values():
-        for _ in range(_WARM_CALLS):
-            call()
+    _each(_specialise, list(calls))
     gc.disable()  # Its pauses fall on whichever call crosses a threshold.
     requests.start()
     for name, call in calls.items():
