@@ -22,25 +22,26 @@ ROWS, N, K, TAU = 8, 1000, 5, 1.0
 FLOOR, CEILING = 32.0, 1e30
 
 
-def benchmarks(method: str, *, root: str = ".", torch: bool = False, loss: bool = False) -> dict[str, type]:
-    """The benchmark classes, by name. ``method`` is found from ``root``, a folder of the repository."""
+def benchmarks(
+    file: str, method: str, *, root: str = ".", torch: bool = False, loss: bool = False
+) -> dict[str, type]:
+    """The benchmark classes, by name. ``file`` asks for them; ``method`` lies in the repository's ``root``."""
     if torch:
         # Once, before asv forks a process for each point.
         __import__("torch").set_num_threads(1)
     convention = Convention(torch, LOSS if loss else F)
     own = {
         "convention": convention,
-        "candidate": staticmethod(cache(lambda: _load(method, root, convention))),
+        "candidate": staticmethod(cache(lambda: _load(file, method, root, convention))),
     }
     return {base.__name__: type(base.__name__, (base,), own) for base in (Temperature, Order, Classes, Error)}
 
 
-def _load(method: str, root: str, convention: Convention) -> Candidate:
+def _load(file: str, method: str, root: str, convention: Convention) -> Candidate:
     """From asv's checkout of the commit; or from the working tree, under ``--python=same``."""
     checkout = Path(os.environ.get("ASV_ENV_DIR", ""), "project")
     if not (checkout / ".git").exists():
-        here = Path(os.environ["ASV_CONF_DIR"])
-        checkout = next(folder for folder in (here, *here.parents) if (folder / ".git").exists())
+        checkout = next(folder for folder in Path(file).resolve().parents if (folder / ".git").exists())
     folder, (source, _, name) = checkout / root, method.rpartition(":")
     path = folder / (source if source.endswith(".py") else source.replace(".", "/"))
     # Or an installed copy of the module would be measured in its place.

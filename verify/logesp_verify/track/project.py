@@ -23,7 +23,7 @@ for library in ("LOGESP", "OMP", "OPENBLAS", "MKL"):
 
 from logesp_verify.track.benchmarks import benchmarks  # noqa: E402
 
-globals().update(benchmarks({method!a}, root={root!a}, torch={torch}, loss={loss}))
+globals().update(benchmarks(__file__, {method!a}, root={root!a}, torch={torch}, loss={loss}))
 '''
 
 
