@@ -25,7 +25,7 @@ FLOOR, CEILING = 32.0, 1e30
 def benchmarks(
     file: str, method: str, *, root: str = ".", torch: bool = False, loss: bool = False
 ) -> dict[str, type]:
-    """The benchmark classes, by name. ``file`` asks for them; ``method`` lies in the repository's ``root``."""
+    """The benchmark classes that ``file`` asks for. ``method`` lies in the repository's folder ``root``."""
     if torch:
         # Once, before asv forks a process for each point.
         __import__("torch").set_num_threads(1)
