@@ -9,7 +9,7 @@ import numpy as np
 
 from logesp._method import Array, Kernels, Method, Result
 from logesp._methods import cupy, divide_conquer, fft, naive, sequential, simd, torch
-from logesp._quantities import Quantity, Query
+from logesp._quantities import Query
 
 METHODS = (
     naive.METHOD,
@@ -68,11 +68,6 @@ def kernels_of(name: str) -> Kernels:
     return method.load()
 
 
-def has_kernel(method: str, quantity: Quantity) -> bool:
-    """Whether the method computes the quantity itself. If not, the shared array code serves."""
-    return hasattr(kernels_of(method), quantity.name)
-
-
 def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     """Bring NumPy rows to where the method works, solve them, and bring the result back."""
     device = _BY_NAME[method].device
@@ -94,7 +89,7 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     for order in (k,) if isinstance(k, int) else np.unique(k).tolist():
         if reason := _BY_NAME[method].refusal(n, order):
             raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")
-    if not hasattr(kernels, query.quantity.name):
+    if not hasattr(kernels, query.quantity.name):  # The shared array code serves.
         from logesp._arrays import portable
 
         kernels = portable.KERNELS
