@@ -80,12 +80,14 @@ def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> 
 
 def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     """Compute on float32 or float64 rows, at least one, that are where the method works."""
-    kernels, k, n = kernels_of(method), query.k, rows.shape[1]
+    kernels, k, n = kernels_of(method), query.k, rows.shape[-1]
     # With only one subset, the result at any τ is that of τ = 0.
     if query.tau == 0 or (isinstance(k, int) and k in (0, n)):
-        from logesp._arrays import hard
+        if not (_BY_NAME[method].takes_hard_limit and hasattr(kernels, query.quantity.name)):
+            from logesp._arrays import hard
 
-        return _run(hard.KERNELS, rows, query._replace(tau=0.0), want_grad)
+            kernels = hard.KERNELS
+        return _run(kernels, rows, query._replace(tau=0.0), want_grad)
     for order in (k,) if isinstance(k, int) else np.unique(k).tolist():
         if reason := _BY_NAME[method].refusal(n, order):
             raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")

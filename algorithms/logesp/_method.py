@@ -107,6 +107,10 @@ class Method:
     install: str = field(default="pip install .", repr=False)
     hardware_fault: Callable[[], str | None] = field(default=lambda: None, repr=False)
     work: Callable[[int, int], float] = field(default=lambda n, k: n * (k + 1), repr=False)
+    #: Whether its kernels take τ = 0 too.
+    takes_hard_limit: bool = field(default=False, repr=False)
+    #: Whether its kernels also take a stack of matrices, in any strides, as that many more rows.
+    takes_stacks: bool = field(default=False, repr=False)
 
     @property
     def why_unavailable(self) -> str | None:

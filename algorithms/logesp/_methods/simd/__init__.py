@@ -38,4 +38,6 @@ METHOD = Method(
     load=_load,
     refusal=_refusal,
     work=lambda n, k: 500 + 3 * n if k <= 10 else 4000 + 10 * n,
+    takes_hard_limit=True,
+    takes_stacks=True,
 )

@@ -10,6 +10,8 @@ from logesp._methods.simd.vector import (
     Vector,
     by_precision,
     copysign,
+    exponent,
+    fma,
     maximum,
     minimum,
     polynomial,
@@ -43,6 +45,8 @@ _EXP2_DOUBLE = (
 )
 #: Taylor's series of sin(πr)/r in r², to below ε/10 at |r| = ½.
 _SIN_PI = tuple((-1) ** m * math.pi ** (2 * m + 1) / math.factorial(2 * m + 1) for m in range(11))
+#: Taylor's series of 2·(atanh(s) − s)/s³ in s², to below ε/10 at |s| = 0.172.
+_ATANH = tuple(2 / (2 * m + 3) for m in range(10))
 #: Added to a number, these leave its nearest integer in the lowest bits of the significand.
 _ROUNDER_SINGLE, _ROUNDER_DOUBLE = 1.5 * 2.0**23, 1.5 * 2.0**52
 
@@ -72,6 +76,23 @@ def rough_exp2(u: Vector) -> Vector:
     # The sum's significand starts with a 0, the biased exponent and the fraction. 0.043 centres the error.
     fixed_point = maximum(u, -60.0) + by_precision(u, 2.0**9 + 127 - 0.043, 2.0**12 + 1023 - 0.043)
     return shift_bits(fixed_point, by_precision(u, 9, 12))
+
+
+@inline
+def logarithm(y: Vector, lost: Vector) -> Vector:
+    """log(y + lost) in double, for a positive, normal y and what it lost in rounding."""
+    power = exponent(y * math.sqrt(2))
+    shrink = shift_bits((_ROUNDER_DOUBLE + 1023) - power, 52)
+    f = fma(lost, shrink, y * shrink - 1.0)
+    # log(1 + f) = 2·atanh(s), arranged so that its largest term, f, is not rounded.
+    s = f / (2.0 + f)
+    return fma(power, math.log(2), fma(s, s * s * polynomial(s * s, _ATANH) - f, f))
+
+
+@inline
+def log1p(x: Vector) -> Vector:
+    y = 1.0 + x
+    return logarithm(y, x - (y - 1.0))
 
 
 @inline

@@ -1,11 +1,16 @@
 """How the kernels are compiled, and cached on disk."""
 
 import hashlib
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,27 +37,52 @@ def macro(function: F) -> F:
     return cast(F, numba.njit(function, inline="always", **_OPTIONS))
 
 
-def source_digest() -> str:
+@cache
+def _source_digest() -> str:
     """A hash of every file that goes into the kernels."""
     here = Path(__file__).parent
-    files = [*sorted(here.glob("*.py")), here.parents[1] / "_margin.py"]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    files = [*sorted(here.rglob("*.py")), here.parents[1] / "_margin.py"]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
-def entry(function: F, signature: Any) -> F:
-    """Compile a function that Python calls, through Numba's cache where that works."""
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Tells someone at a terminal why the call is slow, once Numba finds that it has to compile."""
+
+    def __init__(self, function: Callable[..., Any], what: str) -> None:
+        self._function, self._what = function, what
+
+    def on_start(self, compiling: Any) -> None:
+        if compiling.data["dispatcher"].py_func is self._function and sys.stderr and sys.stderr.isatty():
+            print(
+                f"logesp: compiling {self._what}, once; logesp.warmup() does so ahead of time",
+                file=sys.stderr,
+            )
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+def entry(function: Any, signature: Any, variant: str, what: str | None = None) -> Any:
+    """Compile a function that Python calls, through Numba's cache where that works.
+
+    Each ``variant`` has a cache of its own, so processes that compile different ones cannot mix them up.
+    ``what`` describes it on a terminal.
+    """
+    function = FunctionType(function.__code__, function.__globals__)
+    # Numba names its files so, and by itself would watch only the file that the function is in.
+    function.__qualname__ += f"_{variant}_{_source_digest()}"
     try:
         dispatcher = numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # No folder is writable.
         dispatcher = numba.njit(function, **_OPTIONS)
-    try:
-        dispatcher.compile(signature)
-    except Exception:
-        # A damaged cache can raise nearly anything. An error of our own will simply be raised again.
-        dispatcher = _without_old_cache(dispatcher, function)
-        dispatcher.compile(signature)
-    dispatcher.disable_compile()
-    return cast(F, dispatcher)
+    with event.install_listener("numba:compile", _Notice(function, what)) if what else nullcontext():
+        try:
+            dispatcher.compile(signature)
+        except Exception:
+            # A damaged cache can raise nearly anything. An error of our own will simply be raised again.
+            dispatcher = _without_old_cache(dispatcher, function)
+            dispatcher.compile(signature)
+    return dispatcher
 
 
 def _without_old_cache(dispatcher: Any, function: Callable[..., Any]) -> Any:

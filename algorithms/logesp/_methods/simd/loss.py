@@ -2,27 +2,87 @@
 
 import math
 
-from logesp._methods.simd.elementary import exact_margin
-from logesp._methods.simd.jit import kernel
-from logesp._methods.simd.vector import product_error
+import numpy as np
+
+from logesp._methods.simd.batch import SCRATCH_ROWS, Row, scratch_row
+from logesp._methods.simd.elementary import exact_margin, exp2, log1p
+from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.scale import LOG2_E
+from logesp._methods.simd.vector import (
+    Pointer,
+    Vector,
+    filled,
+    lane,
+    load_before,
+    native,
+    product_error,
+    store,
+    store_before,
+    where,
+    width,
+)
+
+
+@inline
+def losses_and_slopes(
+    own: Vector, centre: Vector, log_ratio: Vector, k: int, tau: float, alpha: float
+) -> tuple[Vector, Vector]:
+    """τ·softplus(z) and sigmoid(z)/k, in double and a row a lane."""
+    differ = ~(own == centre)  # Equal infinities are ties.
+    mine, rival = where(differ, own, 0.0), where(differ, centre, 0.0)
+    margin = exact_margin(rival, mine, k * alpha, product_error(float(k), alpha))
+    in_range = abs(margin) < math.inf
+    hinge = where(in_range, margin / k, 2.0 * (alpha / 2 + (0.5 * rival - 0.5 * mine) / k))
+    z = where(margin == 0.0, 0.0, where(in_range, margin / (k * tau), hinge / tau)) + log_ratio
+    # Squared, since exp2 gives 0 well before a double underflows.
+    root = exp2(abs(z) * (-LOG2_E / 2))
+    decay = root * root
+    loss = where(z > 0.0, hinge + tau * log_ratio, 0.0) + tau * log1p(decay)
+    slope = where(z > 0.0, 1.0, decay) / ((1.0 + decay) * k)
+
+    is_number = (own == own) & (log_ratio == log_ratio)  # noqa: PLR0124
+    is_flat = (own == -math.inf) | (centre == -math.inf)
+    loss = where(own == -math.inf, math.inf, where(is_flat, 0.0, loss))
+    return where(is_number, loss, math.nan), where(is_number, where(is_flat, 0.0, slope), math.nan)
 
 
 @kernel
 def loss_and_slope(
     own: float, centre: float, log_ratio: float, k: int, tau: float, alpha: float
 ) -> tuple[float, float]:
-    """τ·softplus(z) and sigmoid(z)/k."""
-    if math.isnan(own) or math.isnan(log_ratio):
-        return math.nan, math.nan
-    if own == -math.inf or centre == -math.inf:
-        return math.inf if own == -math.inf else 0.0, 0.0
-    if own == centre:  # Equal infinities are ties.
-        own = centre = 0.0
-    margin = exact_margin(centre, own, k * alpha, product_error(float(k), alpha))
-    hinge, z = margin / k, margin / (k * tau) + log_ratio
-    if not abs(margin) < math.inf:
-        hinge = 2 * (alpha / 2 + (centre / 2 - own / 2) / k)
-        z = hinge / tau + log_ratio
-    decay = math.exp(-abs(z))
-    loss = (hinge + tau * log_ratio if z > 0 else 0.0) + tau * math.log1p(decay)
-    return loss, (1.0 if z > 0 else decay) / (1 + decay) / k
+    loss, slope = losses_and_slopes(
+        filled(np.float64, 1, own),
+        filled(np.float64, 1, centre),
+        filled(np.float64, 1, log_ratio),
+        k,
+        tau,
+        alpha,
+    )
+    return lane(loss, 0), lane(slope, 0)
+
+
+@inline
+def rivals(row: Row) -> Pointer:
+    """The row's scores; or, if it has a label, a copy in the last scratch row with the label's masked."""
+    if row.label < 0:
+        return row.scores
+    others, masked = scratch_row(row, SCRATCH_ROWS - 1), native(row.scores, -math.inf)
+    for i in range(0, row.n, width(masked)):
+        store(others, i, load_before(row.scores, i, row.n, masked))
+    others[row.label] = -math.inf
+    return others
+
+
+@inline
+def finish(row: Row, centre: float, value: float, tau: float, alpha: float) -> float:
+    """Turn the logarithm of the ratio, and its gradient, into the loss's. A NaN fills the gradient."""
+    slope = 1.0 if value == value else math.nan  # noqa: PLR0124
+    if row.label >= 0:
+        value, slope = loss_and_slope(np.float64(row.scores[row.label]), centre, value, row.k, tau, alpha)
+    if row.want_grad and slope != 1:
+        like = native(row.grad, 0.0)
+        for i in range(0, row.n, width(like)):
+            store_before(row.grad, i, row.n, slope * load_before(row.grad, i, row.n, like))
+    if row.want_grad and row.label >= 0:
+        row.grad[row.label] = 0.0 - slope
+    return value

@@ -106,9 +106,9 @@ def weigh(row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights
     return _take_census(row, n, centre, scale, eta, weights, False)
 
 
-@macro
+@kernel
 def find_tilt(
-    row: Pointer, n: int, k: int, centre: float, scale: Scale, weights: Pointer
+    row: Pointer, n: int, mean: float, centre: float, scale: Scale, weights: Pointer
 ) -> tuple[float, Census]:
     """η in binary units, and the census there."""
     # The centre is the k-th largest, so the root lies within log 2n of it.
@@ -116,7 +116,7 @@ def find_tilt(
     lower, upper, eta, steps, rough = -limit, limit, 0.0, 0, True
     while True:
         census = _survey(row, n, centre, scale, eta) if rough else weigh(row, n, centre, scale, eta, weights)
-        surplus = census.high_count - (k - 0.5)
+        surplus = census.high_count - mean
         rising = census.low_q + (surplus if surplus > 0 else 0.0)
         falling = census.high_q - (surplus if surplus < 0 else 0.0)
         # This near, P(N = k) and P(N = k − 1) are both within a small factor of the largest.

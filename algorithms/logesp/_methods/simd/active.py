@@ -1,0 +1,90 @@
+"""Set apart a row's active scores: those near enough to the k-th largest for their place to be in doubt."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from logesp._methods.simd.batch import Row, scratch_row
+from logesp._methods.simd.elementary import negligible, two_sum
+from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.select import kth_largest
+from logesp._methods.simd.vector import (
+    Pointer,
+    count,
+    load_before,
+    native,
+    store_before,
+    store_chosen,
+    store_positions,
+    total,
+    view,
+    where,
+    width,
+)
+
+#: Vectors between folds into double.
+_BLOCK = 256
+
+
+class Active(NamedTuple):
+    """``size`` scores and their places in the row; and the number and the sum of those above them all."""
+
+    scores: Pointer
+    places: Pointer
+    size: int
+    certain: int
+    certain_sum: float
+
+
+@inline
+def centre_of(row: Row, scores: Pointer, n: int) -> float:
+    """The k-th largest score; or, for none or all of them, the infinity that divides them so."""
+    if row.k == 0 or row.k == row.n:
+        return -math.inf if row.k else math.inf
+    return kth_largest(scores, n, row.k, row.scratch, scratch_row(row, 1))
+
+
+@inline
+def reach(like: Pointer, temperature: float) -> float:
+    """The gap beyond which a weight is negligible."""
+    return -negligible(like) * math.log(2) * temperature
+
+
+@kernel
+def count_beyond(scores: Pointer, n: int, low: float, high: float) -> tuple[int, int]:
+    """How many scores lie under ``low``, and how many over ``high``."""
+    nothing = native(scores, math.nan)
+    under = over = 0
+    for i in range(0, n, width(nothing)):
+        values = load_before(scores, i, n, nothing)
+        under, over = under + count(values < low), over + count(values > high)
+    return under, over
+
+
+@kernel
+def extract(
+    row: Row, scores: Pointer, n: int, low: float, high: float, share: float, grad: Pointer
+) -> Active:
+    """Copy the scores from ``low`` to ``high``, and any NaN. Those above get a gradient of ``share``."""
+    active, places = scratch_row(row, 1), view(scratch_row(row, 2), np.int32)
+    zero, lanes = native(scores, 0.0), width(native(scores, 0.0))
+    size, certain, certain_sum, sum_error = 0, 0, 0.0, 0.0
+    for start in range(0, n, _BLOCK * lanes):
+        running = lost = zero
+        for i in range(start, min(n, start + _BLOCK * lanes), lanes):
+            values = load_before(scores, i, n, native(scores, -math.inf))
+            is_certain = values > high
+            is_active = ~(is_certain | (values < low))
+            store_chosen(active, size, is_active, values)
+            store_positions(places, size, is_active, i)
+            size, certain = size + count(is_active), certain + count(is_certain)
+            running, error = two_sum(running, where(is_certain, values, 0.0))
+            lost += error
+            if row.want_grad:
+                store_before(grad, i, n, where(is_certain, share, zero))
+        certain_sum, fold_error = two_sum(certain_sum, total(running))
+        sum_error += fold_error + total(lost)
+    while size and places[size - 1] >= n:  # The padding is active if there is no lower limit.
+        size -= 1
+    return Active(active, places, size, certain, certain_sum + sum_error)

@@ -1,0 +1,94 @@
+"""Rows that τ does not matter to: at τ = 0, with only one subset, or with an infinite k-th largest score.
+
+The scores tied at the k-th place share what is left.
+"""
+
+import math
+
+import numpy as np
+
+from logesp._methods.simd.active import centre_of, extract
+from logesp._methods.simd.batch import Batch, Row, row_of
+from logesp._methods.simd.elementary import two_sum
+from logesp._methods.simd.head import HEAD_SPACE, MAX_K, find_head
+from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.loss import finish, loss_and_slope, rivals
+from logesp._methods.simd.vector import Pointer, clear, local
+
+#: Scaled by this, no sum of doubles overflows on the way to a result that does not.
+_SHRINK = 2.0**-64
+
+
+@kernel
+def sum_without_overflow(scores: Pointer, n: int, k: int, centre: float, above: float, rest: float) -> float:
+    """``rest``, plus the scores over ``above``, plus the centre for each of the k places that they leave."""
+    value, lost, left = rest * _SHRINK, 0.0, k
+    for i in range(n):
+        if scores[i] > above:
+            value, error = two_sum(value, scores[i] * _SHRINK)
+            lost, left = lost + error, left - 1
+    if left and abs(centre) == math.inf:
+        return centre
+    return (
+        (value + (left * (centre * _SHRINK) + lost if left else lost)) / _SHRINK
+        if value < math.inf
+        else value
+    )
+
+
+@kernel
+def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> float:
+    """F and π; or, for the loss, log(σ_k/σ_{k−1}) about the centre and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
+    is_loss = row.label >= 0
+    ties = extract(row, scores, n, centre, centre, 0.0 if is_loss else 1.0, grad)
+    places, is_number = row.k - ties.certain, True
+    for i in range(ties.size):
+        is_number &= ties.scores[i] == centre
+    if not is_number:
+        return math.nan
+    if centre == -math.inf and places:  # Too few scores are unmasked.
+        clear(grad, n if row.want_grad else 0)
+        return 0.0 if is_loss else centre
+    share = (1 if is_loss else places) / ties.size
+    for i in range(ties.size if row.want_grad else 0):
+        grad[ties.places[i]] = share
+    if is_loss:
+        return math.log((ties.size - places + 1) / places)
+    value = ties.certain_sum + (places * centre if places else 0.0)
+    return value if abs(value) < math.inf else sum_without_overflow(scores, n, row.k, centre, centre, 0.0)
+
+
+@inline
+def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
+    """At small k only the head need be looked at again, if it holds the k largest."""
+    head, shares, places = (
+        local(row.scores, HEAD_SPACE),
+        local(row.scores, HEAD_SPACE),
+        local(np.int64, HEAD_SPACE),
+    )
+    fits, _, size = find_head(row, head, places)
+    if not fits or size < row.k:
+        return False, 0.0
+    centre, slope = centre_of(row, head, size), 1.0
+    value = settle(row, head, size, centre, shares)
+    if row.label >= 0:
+        value, slope = loss_and_slope(np.float64(row.scores[row.label]), centre, value, row.k, tau, alpha)
+    if row.want_grad:
+        clear(row.grad, row.n)
+        for i in range(size):
+            row.grad[places[i]] = slope * shares[i]
+        if row.label >= 0:
+            row.grad[row.label] = 0.0 - slope
+    return True, value
+
+
+def solve_rows(batch: Batch) -> int:
+    for j in range(batch.pending.size):
+        row = row_of(batch, batch.pending[j])
+        solved, value = _solve_by_head(row, batch.tau, batch.alpha) if 0 < row.k <= MAX_K else (False, 0.0)
+        if not solved:
+            scores = rivals(row)
+            centre = centre_of(row, scores, row.n)
+            value = finish(row, centre, settle(row, scores, row.n, centre, row.grad), batch.tau, batch.alpha)
+        batch.values[batch.pending[j]] = value
+    return 0

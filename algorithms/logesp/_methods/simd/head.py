@@ -1,0 +1,132 @@
+"""The head of the small-k regime: some 2k of the largest scores, which are treated exactly and in double."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from logesp._methods.simd.batch import Row
+from logesp._methods.simd.elementary import two_sum
+from logesp._methods.simd.jit import inline
+from logesp._methods.simd.select import GROUP, at_rank, ranks
+from logesp._methods.simd.tail import MAX_DEGREE
+from logesp._methods.simd.vector import (
+    Pointer,
+    Vector,
+    bits,
+    by_precision,
+    filled,
+    fma,
+    full_like,
+    lane_numbers,
+    load,
+    load_before,
+    lowest_bit,
+    maximum,
+    shift_down,
+    shift_up,
+    store,
+    total,
+    where,
+)
+
+MAX_K = MAX_DEGREE
+_MAX_HEAD = 64
+HEAD_SPACE = _MAX_HEAD + GROUP
+#: A polynomial is one vector of doubles, a coefficient a lane. Twelve would do, but between the steps of a
+#: loop LLVM takes apart any vector whose length is no power of two.
+LANES = 16
+
+
+class Head(NamedTuple):
+    """The ``size`` scores above the threshold, their places in the row, and 2^−|log odds| of each."""
+
+    scores: Pointer
+    places: Pointer
+    weights: Pointer
+    size: int
+    centre: float
+
+
+@inline
+def find_head(row: Row, head: Pointer, places: Pointer) -> tuple[bool, float, int]:
+    """Whether the head is small and finite; a threshold that 2k scores reach; and the number above it.
+
+    The label's score does not count.
+    """
+    scores, n, k, label = row.scores, row.n, row.k, row.label
+    masked = filled(scores, GROUP, -math.inf)
+    maxima = masked
+    for i in range(0, n, GROUP):
+        maxima = maximum(load_before(scores, i, n, masked), maxima)
+    store(head, 0, maxima)
+    rank = 2 * k + (label >= 0)
+    threshold = at_rank(head, ranks(head, n if n < GROUP else GROUP), rank) if n >= rank else -math.inf
+
+    size = 0
+    for i in range(0, n, GROUP):
+        above = bits(~(load_before(scores, i, n, masked) <= threshold))
+        while above:
+            place = i + lowest_bit(above)
+            if size == _MAX_HEAD or not scores[place] < math.inf:
+                return False, threshold, size
+            head[size], places[size] = scores[place], place
+            size += place != label
+            above &= above - 1
+    return True, threshold, size
+
+
+@inline
+def one_hot(index: int, value: float) -> Vector:
+    zero = filled(np.float64, LANES, 0.0)
+    return where(abs(lane_numbers(zero) - index) < 0.5, value, zero)
+
+
+@inline
+def multiply_head(head: Head, coefficients: Pointer, prefixes: Pointer) -> None:
+    """Multiply the head's factors into the coefficients, and keep the product before each."""
+    product = load(coefficients, 0, filled(np.float64, LANES, 0.0))
+    lost = full_like(product, 0.0)
+    for i in range(head.size):
+        prefixes[i], is_high = product, head.scores[i] > head.centre
+        kept, moved = (shift_up(product), product) if is_high else (product, shift_up(product))
+        if by_precision(head.scores, False, True):
+            # Kahan's compensation, or a full head of tiny weights could lose half a unit each.
+            step = fma(head.weights[i], moved, shift_up(lost) if is_high else lost)
+            product = kept + step
+            lost = step - (product - kept)
+        else:
+            product = fma(head.weights[i], moved, kept)
+    store(coefficients, 0, product)
+
+
+@inline
+def plus_largest(head: Head, k: int, rest: float) -> float:
+    """``rest`` plus the sum of the k largest scores."""
+    top = top_error = 0.0
+    places_left = k
+    for i in range(head.size):
+        top, error = two_sum(top, head.scores[i] if head.scores[i] > head.centre else 0.0)
+        top_error += error
+        places_left -= head.scores[i] > head.centre
+    return top + (places_left * head.centre + (top_error + rest))
+
+
+@inline
+def write_head_gradient(
+    head: Head, k: int, coefficients: Pointer, prefixes: Pointer, ratio: bool, gain: float, grad: Pointer
+) -> None:
+    """Pair each prefix with the product of the factors after it."""
+    suffix = one_hot(k, 1 / coefficients[k]) - one_hot(k - 1, 1 / coefficients[k - 1] if ratio else 0.0)
+    for i in range(head.size - 1, -1, -1):
+        weight, is_high = np.float64(head.weights[i]), head.scores[i] > head.centre
+        a, b = (weight, 1.0) if is_high else (1.0, weight)
+        if_chosen = shift_down(suffix)
+        if not ratio:
+            heads, tails = b * total(prefixes[i] * if_chosen), a * total(prefixes[i] * suffix)
+            grad[head.places[i]] = heads / (heads + tails)
+        elif is_high:  # Here heads = −tails, and each keeps its digits where it is small.
+            grad[head.places[i]] = gain * (-a * total(prefixes[i] * suffix))
+        else:
+            grad[head.places[i]] = gain * (b * total(prefixes[i] * if_chosen))
+        suffix = fma(b, if_chosen, a * suffix)

@@ -1,0 +1,125 @@
+"""Arithmetic on the polynomial of a block of eight weights, unrolled as it is compiled.
+
+A number is a vector, or a pair of vectors: a value and its derivative. The same code thus gives the
+gradient and the Hessian. A product Π(1 + w·z) is held without its constant 1, lowest degree first.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from logesp._methods.simd.intrinsic import I64, Builder, always, returns, suffix
+
+BLOCK = 8
+
+
+def _parts(b: Builder, number: Any) -> Any:
+    return cgutils.unpack_tuple(b, number) if isinstance(number.type, ir.ArrayType) else [number]
+
+
+def _number(b: Builder, parts: Sequence[Any]) -> Any:
+    return cgutils.pack_array(b, parts) if len(parts) > 1 else parts[0]
+
+
+def _add(b: Builder, x: Any, y: Any) -> Any:
+    return _number(b, [b.fadd(*pair) for pair in zip(_parts(b, x), _parts(b, y), strict=True)])
+
+
+def _sum_of_products(b: Builder, pairs: Iterable[tuple[Any, Any]], start: Any = None) -> Any:
+    def fma(x: Any, y: Any, z: Any) -> Any:
+        return b.fmul(x, y) if z is None else b.intrinsic(f"fmuladd.{suffix(x.type)}", x.type, x, y, z)
+
+    value, derivative, *_ = *([] if start is None else _parts(b, start)), None, None
+    for pair in pairs:
+        x, y = (_parts(b, number) for number in pair)
+        value = fma(x[0], y[0], value)
+        if len(x) > 1:
+            derivative = fma(x[0], y[1], fma(x[1], y[0], derivative))
+    return _number(b, [part for part in (value, derivative) if part is not None])
+
+
+def _read(b: Builder, pointer: Any, count: int, step: int = 1) -> list[Any]:
+    return [b.load(b.gep(pointer, [I64(step * i)])) for i in range(count)]
+
+
+def _write(b: Builder, pointer: Any, numbers: Sequence[Any]) -> None:
+    for i, number in enumerate(numbers):
+        b.store(number, b.gep(pointer, [I64(i)]))
+
+
+def _product(b: Builder, weights: list[Any]) -> list[Any]:
+    if (half := len(weights) // 2) == 0:
+        return weights
+    left, right = _product(b, weights[:half]), _product(b, weights[half:])
+    return [
+        _sum_of_products(
+            b,
+            [(left[i], right[j - 1 - i]) for i in range(half) if 0 <= j - 1 - i < half],
+            _add(b, left[j], right[j]) if j < half else None,
+        )
+        for j in range(2 * half)
+    ]
+
+
+def _leave_each_out(b: Builder, weights: list[Any], outside: list[Any]) -> list[list[Any]]:
+    if (half := len(weights) // 2) == 0:
+        return [[outside[0], _sum_of_products(b, [(weights[0], outside[1])])]]
+    results = []
+    for own, other in ((weights[:half], weights[half:]), (weights[half:], weights[:half])):
+        factor = _product(b, other)
+        inner = [
+            _sum_of_products(b, zip(factor, outside[j + 1 :], strict=False), outside[j])
+            for j in range(half + 1)
+        ]
+        results += _leave_each_out(b, own, inner)
+    return results
+
+
+@returns(lambda like, value: types.unliteral(like.dtype))
+def constant(b: Builder, like: Any, value: Any) -> Any:
+    """A number like those at the pointer, with derivative 0."""
+    vector, *derivative = _parts(b, b.result(None))
+    return _number(b, [b.broadcast(value, vector.type), *derivative])
+
+
+@returns(always(types.none))
+def multiply_block(b: Builder, weights: Any, polynomial: Any) -> None:
+    _write(b, polynomial, _product(b, _read(b, weights, BLOCK)))
+
+
+@returns(lambda pointer: types.UniTuple(pointer.dtype, BLOCK))
+def read_block(b: Builder, pointer: Any) -> Any:
+    return cgutils.pack_array(b, _read(b, pointer, BLOCK))
+
+
+@returns(lambda polynomial, pointer, step: pointer.dtype if isinstance(step, types.Literal) else None)
+def convolved(b: Builder, polynomial: Any, pointer: Any, step: Any) -> Any:
+    """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer. x[0] comes last, being often the largest."""
+    own, *others = _read(b, pointer, BLOCK + 1, step.constant)
+    pairs = list(zip(cgutils.unpack_tuple(b, polynomial), others, strict=True))
+    return _add(b, own, _sum_of_products(b, reversed(pairs)))
+
+
+@returns(lambda pointer: types.UniTuple(pointer.dtype, BLOCK + 1))
+def no_sums(b: Builder, like: Any) -> Any:
+    return b.result(None)
+
+
+@returns(lambda sums, factor, pointer: sums)
+def accumulated(b: Builder, sums: Any, factor: Any, pointer: Any) -> Any:
+    """sums[i] + factor·x[i], for x at the pointer."""
+    pairs = zip(cgutils.unpack_tuple(b, sums), _read(b, pointer, BLOCK + 1), strict=True)
+    return cgutils.pack_array(b, [_sum_of_products(b, [(factor, x)], total) for total, x in pairs])
+
+
+@returns(always(types.none))
+def leave_each_out(b: Builder, weights: Any, outside: Any, kept: Any) -> None:
+    """Split Σ outside[j]·(the block's coefficient j) in two for each weight.
+
+    The terms without it go to ``kept``, and those with it replace the weight.
+    """
+    results = _leave_each_out(b, _read(b, weights, BLOCK), cgutils.unpack_tuple(b, outside))
+    _write(b, kept, [without for without, _ in results])
+    _write(b, weights, [with_it for _, with_it in results])

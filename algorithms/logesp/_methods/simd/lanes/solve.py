@@ -1,0 +1,200 @@
+"""F and the loss on short rows.
+
+With A and B the products over the few and over the many, σ_k over its largest term is Σ A_m·B_m: m scores
+leave the few, and m enter. With one fewer among the few it is Σ A_{m+1}·B_m.
+"""
+
+import math
+
+import numpy as np
+
+from logesp._methods.simd.batch import Batch, order_of
+from logesp._methods.simd.elementary import log1p, logarithm, two_sum
+from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.lanes.product import Side, end_of, multiply, pull_back, side_at, whole_blocks
+from logesp._methods.simd.lanes.sides import (
+    FEW_SPACE,
+    MAX_FEW,
+    Split,
+    locate,
+    put_few,
+    select,
+    sign_and_few,
+    take_few,
+    weigh,
+)
+from logesp._methods.simd.lanes.tile import MAX_LANES, read, tile_at, write
+from logesp._methods.simd.loss import losses_and_slopes
+from logesp._methods.simd.scale import scale_for
+from logesp._methods.simd.underflow import start_flushing, stop_flushing
+from logesp._methods.simd.vector import (
+    Pointer,
+    Vector,
+    address,
+    aligned,
+    bits,
+    fma,
+    full_like,
+    lane,
+    local,
+    narrow,
+    native,
+    offset,
+    view,
+    where,
+    widen,
+    width,
+)
+
+#: Scaled by this, no sum of a short row overflows.
+_SHRINK = 2.0**-9
+
+
+@kernel
+def _sum_of_largest(scores: Pointer, size: int, sign: float, centre: Vector, k: int, scale: float) -> Vector:
+    """The scores, which still have their sign, must include all that lie above the k-th largest."""
+    zero, pivot = widen(full_like(centre, 0.0)), widen(centre) * sign
+    total, lost, left = zero, zero, zero + k
+    for i in range(size):
+        score = widen(scores[i]) * sign
+        total, error = two_sum(total, where(score > pivot, score * scale, 0.0))
+        lost += error
+        left -= where(score > pivot, 1.0, zero)
+    total += where(left > 0.0, left * (pivot * scale), 0.0)
+    return where(abs(total) < math.inf, total + lost, total)
+
+
+@inline
+def _value_and_gain(
+    scores: Pointer, size: int, sign: float, centre: Vector, k: int, rest: Vector
+) -> tuple[Vector, Vector]:
+    """F, given what it adds to the k largest; and 1, or 0 where fewer than k scores are unmasked."""
+    total = _sum_of_largest(scores, size, sign, centre, k, 1.0)
+    value, gain = total + rest, full_like(rest, 1.0)
+    if bits(~(abs(total) < math.inf)):
+        shrunk = _sum_of_largest(scores, size, sign, centre, k, _SHRINK)
+        value = where(abs(total) < math.inf, value, shrunk / _SHRINK + rest)
+        value, gain = where(shrunk > -math.inf, value, -math.inf), where(shrunk > -math.inf, gain, 0.0)
+    return value, gain
+
+
+@kernel
+def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector]:
+    """Σ A_m·B_m less its first term, which is 1; and Σ A_{m+1}·B_m."""
+    state = start_flushing()
+    a, b = multiply(few), multiply(many)
+    excess = fewer = widen(full_like(a[0], 0.0))
+    for m in range(few.degree, 0, -1):
+        excess, fewer = fma(widen(a[m]), widen(b[m]), excess), fma(widen(a[m]), widen(b[m - 1]), fewer)
+    if want_grad:
+        if is_loss:  # Its gradient is the difference between those of the two orders, and is linear in these.
+            ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
+            for m in range(few.degree + 1):
+                a[m], b[m], below = fma(-ratio, a[m + 1], a[m]), fma(ratio, below, -b[m]), b[m]
+        pull_back(many, a)
+        pull_back(few, b)
+    stop_flushing(state)
+    return excess, fewer
+
+
+@kernel
+def _write_shares(side: Side, of_moved: bool, gain: Vector, out: Pointer) -> None:
+    """gain times the chance that each score changes sides, or that it stays."""
+    chosen = side.weights if of_moved else side.kept
+    for i in range(side.size):
+        out[i] = gain * (chosen[i] / (side.weights[i] + side.kept[i]))
+
+
+@kernel
+def _write_differences(side: Side, reciprocal: Vector, gain: Vector, out: Pointer) -> None:
+    """gain·(π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾). The product of the two factors could underflow."""
+    for i in range(side.size):
+        out[i] = side.weights[i] * reciprocal * gain
+
+
+@inline
+def _count_ties(scores: Pointer, n: int, centre: Vector) -> Vector:
+    ties = zero = full_like(centre, 0.0)
+    for i in range(n):
+        ties += where(scores[i] == centre, 1.0, zero)
+    return ties
+
+
+@inline
+def _write_hard_shares(
+    scores: Pointer, n: int, sign: float, split: Split, ties: Vector, is_loss: bool, gain: Vector
+) -> None:
+    """Replace the scores by the gradient at τ = 0, where the ties share the places that are left."""
+    above = gain * (0.0 if is_loss else 1.0)
+    at = (full_like(gain, 1.0) if is_loss else split.places if sign > 0 else ties - split.places) / ties
+    for i in range(n):
+        chosen = scores[i] * sign > split.centre * sign
+        scores[i] = where(scores[i] == split.centre, gain * at, where(chosen, above, gain * 0.0))
+
+
+def solve_rows(batch: Batch) -> int:
+    n, is_loss, want_grad = batch.n, batch.labels.size > 0, batch.grads.size > 0
+    numbers = aligned(address(batch.scratch))
+    like = native(numbers, 0.0)
+    lanes, scores = width(like), view(numbers, like)
+    rows, starts, places = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(np.int32, FEW_SPACE)
+    largest, own = local(like, MAX_FEW), local(like, 1)
+    many = few = side_at(offset(scores, whole_blocks(n)), 0, 0)
+
+    first = 0
+    while first < batch.pending.size:
+        tile, k = tile_at(batch, first, rows, starts), order_of(batch, batch.pending[first])
+        first += tile.count
+        sign, size = sign_and_few(n, k, is_loss)
+        read(tile, batch.scores, scores)
+        for i in range(lanes if is_loss else 0):
+            place = batch.labels[rows[i]] * lanes + i
+            view(own, numbers)[i], numbers[place] = numbers[place], -math.inf
+        split = select(scores, n, sign, size, largest)
+
+        is_hard, ties = batch.tau == 0 or size == 0, like
+        if is_hard:
+            ties = _count_ties(scores, n, split.centre)
+            excess, fewer = widen(like), widen(split.places)
+            top = widen(ties - split.places) + 1.0
+        else:
+            if size != few.degree:
+                many = side_at(many.weights, n, size)
+                few = side_at(end_of(many), size, size)
+            locate(scores, n, split, places)
+            scale = scale_for(numbers, k * batch.tau if is_loss else batch.tau)
+            weigh(numbers, n, split.centre, scale, view(many.weights, numbers))
+            take_few(view(many.weights, numbers), places, size * lanes, view(few.weights, numbers))
+            excess, fewer = _multiply_out(few, many, is_loss, want_grad)
+            top = 1.0 + excess
+
+        poison = widen(split.poison)
+        if is_loss:
+            log_ratio = sign * logarithm(top / fewer, widen(like)) + poison
+            value, gain = losses_and_slopes(
+                widen(own[0]), sign * widen(split.centre), log_ratio, k, batch.tau, batch.alpha
+            )
+        else:
+            candidates, count = (largest, size) if sign > 0 else (scores, n)
+            value, gain = _value_and_gain(candidates, count, sign, split.centre, k, batch.tau * log1p(excess))
+            value, gain = value + poison, gain + poison
+        for i in range(tile.count):
+            batch.values[rows[i]] = lane(value, i)
+        if not want_grad:
+            continue
+
+        if is_hard:
+            _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like))
+        else:
+            factor = narrow(gain, like)
+            if is_loss:
+                _write_differences(many, narrow(1.0 / top, like), factor, scores)
+                _write_differences(few, narrow(1.0 / top, like), factor, largest)
+            else:
+                _write_shares(many, sign > 0, factor, scores)
+                _write_shares(few, sign < 0, factor, largest)
+            put_few(view(largest, numbers), places, size * lanes, numbers)
+        for i in range(lanes if is_loss else 0):
+            numbers[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
+        write(tile, scores, batch.grads)
+    return 0

@@ -1,0 +1,82 @@
+"""A tile is as many rows of one k as a vector has lanes. Here they are chosen, read and written."""
+
+from typing import NamedTuple
+
+from logesp._method import Array
+from logesp._methods.simd.batch import Batch, order_of
+from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.vector import (
+    Pointer,
+    address,
+    load_before,
+    local,
+    native,
+    offset,
+    store,
+    store_before,
+    transpose,
+    view,
+    width,
+)
+
+#: The most lanes that a vector has.
+MAX_LANES = 8
+
+
+class Tile(NamedTuple):
+    """Each lane's row, and where it starts. The lanes from ``count`` on are spare, and repeat the last row."""
+
+    rows: Pointer
+    starts: Pointer
+    count: int
+    n: int
+    stride: int
+
+
+@inline
+def tile_at(batch: Batch, first: int, rows: Pointer, starts: Pointer) -> Tile:
+    """The pending rows from ``first`` on, as far as they share a k and, if interleaved, lie side by side."""
+    lanes, r = width(native(address(batch.scores), 0.0)), batch.pending[first]
+    within = r % batch.stride if batch.stride > 1 else 0
+    count = min(lanes, batch.pending.size - first, batch.stride - within if batch.stride > 1 else lanes)
+    while order_of(batch, batch.pending[first + count - 1]) != order_of(batch, r):
+        count -= 1
+    for lane in range(lanes):
+        rows[lane] = batch.pending[first + min(lane, count - 1)]
+        starts[lane] = (rows[lane] - within) * batch.n + within
+    return Tile(rows, starts, count, batch.n, batch.stride)
+
+
+@kernel
+def read(tile: Tile, array: Array, columns: Pointer) -> None:
+    """Fill n vectors, or a whole square of them if that is more."""
+    source, like = address(array), native(address(array), 0.0)
+    if tile.stride > 1:
+        for i in range(tile.n):
+            columns[i] = load_before(offset(source, tile.starts[0] + i * tile.stride), 0, tile.count, like)
+        return
+    lanes, square = width(like), local(like, MAX_LANES)
+    for i in range(0, tile.n, lanes):
+        start = max(min(i, tile.n - lanes), 0)  # The last square overlaps, since masks are slow.
+        for lane in range(lanes):
+            square[lane] = load_before(offset(source, tile.starts[lane]), start, tile.n, like)
+        transpose(square, offset(columns, start))
+
+
+@kernel
+def write(tile: Tile, columns: Pointer, array: Array) -> None:
+    target, like = address(array), native(address(array), 0.0)
+    lanes, square = width(like), local(like, MAX_LANES)
+    if tile.stride > 1:
+        for i in range(tile.n):
+            store_before(offset(target, tile.starts[0] + i * tile.stride), 0, tile.count, columns[i])
+    elif tile.n < lanes:
+        for lane in range(tile.count):
+            for i in range(tile.n):
+                target[tile.starts[lane] + i] = view(offset(columns, i), target)[lane]
+    else:
+        for i in range(0, tile.n, lanes):
+            start = min(i, tile.n - lanes)
+            transpose(offset(columns, start), square)
+            for lane in range(lanes):
+                store(target, tile.starts[lane] + start, square[lane])

@@ -1,0 +1,94 @@
+"""Which compiled entries solve which rows. The choice depends on n, k and τ alone, and never on the batch."""
+
+import math
+from collections.abc import Callable
+from functools import cache, lru_cache
+from importlib import import_module
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logesp._method import Array
+from logesp._methods.simd import jit
+from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, batch_type
+from logesp._methods.simd.head import MAX_K
+from logesp._methods.simd.lanes.blocks import BLOCK
+from logesp._methods.simd.lanes.sides import MAX_FEW
+from logesp._methods.simd.lanes.tile import MAX_LANES
+
+#: Up to this length, rows go one to a lane.
+MAX_SHORT = 256
+
+
+class Entry(NamedTuple):
+    """A module's ``solve_rows``, which is compiled when a call first needs it."""
+
+    module: str
+    description: str
+
+
+#: Entries that take a row in turn, until one solves it.
+Chain = tuple[Entry, ...]
+
+
+@cache
+def compiled(entry: Entry, dtype: np.dtype[Any]) -> Callable[[Batch], int]:
+    """It does not check the types of the batch's arrays."""
+    function, signature = import_module(f"{__package__}.{entry.module}").solve_rows, (batch_type(dtype),)
+    dispatcher = jit.entry(function, signature, dtype.name, f"the {dtype} kernel for {entry.description}")
+    return dispatcher.get_overload(signature)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=MAX_SHORT)
+def _most_few(n: int) -> int:
+    """The most that the few may be, if no sum over a short row is to overflow a float32."""
+    return max(few for few in range(MAX_FEW + 1) if math.comb(n, min(few + BLOCK, n // 2)) < 2**125)
+
+
+class Regimes(NamedTuple):
+    short: Entry
+    hard: Entry
+    small: Entry
+    large: Entry
+    #: A short row has at most this many scores on one side of its k-th place.
+    max_few: int = MAX_FEW
+    #: 1 for the loss, whose k-th largest counts on either side.
+    overlap: int = 0
+
+    def _short_orders(self, n: int) -> tuple[int, int]:
+        """A row is short up to the first k, and again from the second."""
+        most = min(self.max_few, _most_few(n)) if n <= MAX_SHORT else -1
+        return most, n + self.overlap - most
+
+    def chain(self, n: int, k: int, tau: float) -> Chain:
+        below, above = self._short_orders(n)
+        if not below < k < above:
+            return (self.short,)
+        if tau == 0 or k in (0, n):
+            return (self.hard,)
+        return (self.small, self.large) if k <= MAX_K else (self.large,)
+
+    def groups(self, n: int, orders: Array, tau: float) -> list[tuple[Chain, Array]]:
+        """Each chain with its rows, in order of k, since a tile of short rows has only one."""
+        rows = np.argsort(orders.astype(np.min_scalar_type(n)), kind="stable").astype(np.int64, copy=False)
+        below, above = self._short_orders(n)
+        cuts = {0, len(rows), *orders.searchsorted((1, MAX_K + 1, below + 1, above, n), sorter=rows).tolist()}
+        return [(self.chain(n, orders[rows[a]], tau), rows[a:b]) for a, b in pairwise(sorted(cuts))]
+
+
+F = Regimes(
+    Entry("lanes.solve", "short rows"),
+    Entry("hard", "τ = 0"),
+    Entry("small_k", "small k"),
+    Entry("large_k", "any k"),
+)
+LOSS = F._replace(overlap=1)
+
+
+@lru_cache(maxsize=MAX_SHORT)
+def scratch_size(n: int) -> int:
+    """In numbers. A tile has a few vectors a score and a table for each side, and twice that for the Hessian."""
+    blocks = n // BLOCK + 1
+    tile = 6 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 1 + BLOCK)
+    return SCRATCH_ROWS * (n + PADDING) + (2 * MAX_LANES * tile if n <= MAX_SHORT else 0)
