@@ -86,7 +86,9 @@ def regions(rng: random.Random, kind: Sequence[Callable[..., Condition]]) -> Ite
 class Mutator:
     def __init__(self, quantity: Quantity, seed: int = 0) -> None:
         self._quantity = quantity
-        self._sound = replace(candidates.ours()["simd"], tolerance=Tolerance(), want_grads=(True,))
+        self._sound = replace(
+            candidates.ours()["simd"], tolerance=Tolerance(), want_grads=(True,), all_orders=None
+        )
         self._sweep = Sweep([self._sound], Selection(quantities=[quantity.name], seed=seed), named=True)
 
     def is_caught(self, region: Sequence[Condition]) -> bool:

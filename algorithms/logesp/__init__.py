@@ -1,11 +1,11 @@
-"""The smooth sum of the k largest scores, its gradient, and the smooth top-k loss."""
+"""The smooth sum of the k largest scores, its derivatives, and the smooth top-k loss."""
 
 from importlib import import_module as _import_module
 
-from logesp._api import logsumexp_k, softmax_k, topk_loss
+from logesp._api import hessian_k, logsumexp_k, softmax_k, topk_loss, warmup
 from logesp._dispatch import methods
 
-__all__ = ["logsumexp_k", "methods", "softmax_k", "topk_loss"]
+__all__ = ["hessian_k", "logsumexp_k", "methods", "softmax_k", "topk_loss", "warmup"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,12 +1,15 @@
 """The public functions."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 from logesp import _dispatch
-from logesp._backends import operations_for
+from logesp._backends import dense, operations_for
+from logesp._backends.base import Operations
 from logesp._backends.layout import flatten
-from logesp._method import Array
-from logesp._quantities import LOSS, F, Quantity, Query
+from logesp._method import Array, Result
+from logesp._quantities import HESSIAN, LOSS, F, Quantity, Query
 
 
 def logsumexp_k(
@@ -71,7 +74,7 @@ def softmax_k(scores: Any, k: Any, tau: float = 1.0, *, axis: int = -1, method: 
     >>> logesp.softmax_k([4, 2, 2, float("-inf")], k=2, tau=0)
     array([1. , 0.5, 0.5, 0. ])
     """
-    return _evaluate(F, scores, k, tau, axis, method, True)[1]
+    return _evaluate(F, scores, k, tau, axis, method, True, part=_gradient)
 
 
 def topk_loss(
@@ -118,6 +121,77 @@ def topk_loss(
     return _evaluate(LOSS, scores, k, tau, axis, method, return_grad, (labels,), (alpha,))
 
 
+def hessian_k(
+    scores: Any, k: Any, tau: float = 1.0, *, vector: Any = None, axis: int = -1, method: str = "auto"
+) -> Array:
+    """The Hessian of `logsumexp_k`, or its product with a vector, which costs O(n) for any k.
+
+    It is the covariance of membership in the random k-subset, divided by τ. Small entries keep their digits.
+
+    Parameters
+    ----------
+    vector : array, optional
+        An entry for each score, with the classes on the same axis; broadcast against the scores.
+    scores, k, tau, axis, method
+        As for `logsumexp_k`.
+
+    Returns
+    -------
+    array
+        The product, shaped as the scores are. Without a vector, the matrices, of shape (..., n, n); past
+        2**27 entries in all they are refused. A masked score has a row and a column of zeros, whatever the
+        vector holds there. At τ = 0 every entry is 0.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.hessian_k([0, 0, float("-inf")], k=1)
+    array([[ 0.25, -0.25,  0.  ],
+           [-0.25,  0.25,  0.  ],
+           [ 0.  ,  0.  ,  0.  ]])
+    >>> logesp.hessian_k([0, 0, 0, 0], k=2, tau=0.5, vector=[3, 0, 0, 0]).round(4)
+    array([ 1.5, -0.5, -0.5, -0.5])
+    """
+    if vector is None:
+        return _evaluate(F, scores, k, tau, axis, method, False, part=_matrices)
+    return _evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,))
+
+
+def warmup(dtypes: Any = ("float32", "float64")) -> None:
+    """Compile every CPU kernel now, and keep it on disk, so that no later call or process waits for that.
+
+    Without this, each kernel is compiled by the first call that needs it.
+
+    Parameters
+    ----------
+    dtypes : dtype or sequence of dtypes
+        Those of the scores that will be given, as names or as NumPy's or torch's own.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.warmup("float32")
+    """
+    for _, compile_kernel in _dispatch.compilations(dtypes):
+        compile_kernel()
+
+
+def _value(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    if rows.shape[0] and rows.shape[1]:
+        return ops.solve(method, rows, query, want_grad)
+    return ops.solve_empty(rows, query, want_grad)
+
+
+def _gradient(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    if rows.shape[0] and rows.shape[1]:
+        return None, ops.gradient(method, rows, query)
+    return None, ops.solve_empty(rows, query, True)[1]
+
+
+def _matrices(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    return dense.hessians(ops, method, rows, query), None
+
+
 def _evaluate(
     quantity: Quantity,
     scores: Any,
@@ -128,20 +202,44 @@ def _evaluate(
     want_grad: bool,
     operands: tuple[Any, ...] = (),
     parameters: tuple[Any, ...] = (),
+    part: Callable[[Operations, str, Array, Query, bool], Result] = _value,
 ) -> Any:
-    """Validate, flatten to rows, solve, and restore the shape. torch.compile traces all of this."""
-    ops = operations_for(scores)
+    """Validate, flatten to rows, solve for the ``part`` that is wanted, and restore the shape.
+
+    torch.compile traces all of this.
+    """
+    ops, want_grad = operations_for(scores), bool(want_grad)
     tau = ops.temperature(tau)
     if parameters:
         parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
     with ops.on_device_of(scores):
         scores, dtype = ops.working_scores(scores)
-        method = _dispatch.resolve(method, ops.default_method(scores))
-        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis)
-        query = Query(quantity, k, tau, operands, parameters)
-        if rows.shape[0] and rows.shape[1]:
-            value, grad = ops.solve(method, rows, query, bool(want_grad))
+        record = _dispatch.find(_dispatch.resolve(method, ops.default_method(scores)))
+        may_stack = record.takes_stacks and part is not _matrices
+        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
+        query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
+        if part is _matrices:
+            dense.check_size(math.prod(layout.batch), rows.shape[1])
+
+        if repeats is None:
+            value, grad = part(ops, record.name, rows, query, want_grad)
+        elif (
+            record.has_all_orders
+            and part is _value
+            and not want_grad
+            and repeats.wants_all_orders(ops, rows, query)
+        ):
+            value, grad = repeats.solve_all_orders(ops, record.name, rows, query)
         else:
-            value, grad = ops.solve_empty(rows, query, bool(want_grad))
-        value = ops.result(layout.by_row(value), dtype)
-        return value if grad is None else (value, ops.result(layout.by_score(ops, grad), dtype))
+            value, grad = repeats.solve(
+                ops, lambda *own: part(ops, record.name, *own, want_grad), rows, query
+            )
+
+        if value is not None:
+            value = ops.result(
+                layout.by_score(ops, value) if quantity.per_score else layout.by_row(value), dtype
+            )
+        if grad is None:
+            return value
+        grad = ops.result(layout.by_score(ops, grad), dtype)
+        return grad if value is None else (value, grad)

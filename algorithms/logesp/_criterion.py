@@ -9,6 +9,7 @@ from torch import Tensor
 from logesp import _dispatch, _validate
 from logesp._api import topk_loss
 from logesp._backends.torch import autograd
+from logesp._backends.torch.context import is_plain
 from logesp._backends.torch.solve import Settings
 from logesp._backends.torch.tensors import OPERATIONS
 from logesp._quantities import LOSS
@@ -74,7 +75,7 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
 def _is_everyday(scores: Tensor, target: Tensor, k: Any, ignore_index: int | None) -> bool:
     """Whether this is an eager training step on a CPU matrix, in which no row is ignored."""
     return (
-        autograd.is_plain(scores)
+        is_plain(scores)
         and scores.requires_grad
         and torch.is_grad_enabled()
         and scores.is_cpu

@@ -3,10 +3,13 @@
 The library, verify, pick, asv and the tests all read the table.
 """
 
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import numpy as np
 
+from logesp import _validate
 from logesp._method import Array, Kernels, Method, Result
 from logesp._methods import cupy, divide_conquer, fft, naive, sequential, simd, torch
 from logesp._quantities import Query
@@ -68,6 +71,12 @@ def kernels_of(name: str) -> Kernels:
     return method.load()
 
 
+def compilations(dtypes: Any) -> list[tuple[str, Callable[[], object]]]:
+    """What each CPU kernel is for, and a call that compiles it."""
+    kernels: Any = kernels_of(simd.METHOD.name)
+    return [each for dtype in _validate.working_dtypes(dtypes) for each in kernels.compilations(dtype)]
+
+
 def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     """Bring NumPy rows to where the method works, solve them, and bring the result back."""
     device = _BY_NAME[method].device
@@ -80,21 +89,25 @@ def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> 
 
 def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     """Compute on float32 or float64 rows, at least one, that are where the method works."""
-    kernels, k, n = kernels_of(method), query.k, rows.shape[-1]
+    record, k, n, name = _BY_NAME[method], query.k, rows.shape[-1], query.quantity.name
+    kernels = kernels_of(method)
     # With only one subset, the result at any τ is that of τ = 0.
     if query.tau == 0 or (isinstance(k, int) and k in (0, n)):
-        if not (_BY_NAME[method].takes_hard_limit and hasattr(kernels, query.quantity.name)):
+        query = query._replace(tau=0.0)
+        if not (record.takes_hard_limit and hasattr(kernels, name)):
             from logesp._arrays import hard
 
             kernels = hard.KERNELS
-        return _run(kernels, rows, query._replace(tau=0.0), want_grad)
-    for order in (k,) if isinstance(k, int) else np.unique(k).tolist():
-        if reason := _BY_NAME[method].refusal(n, order):
-            raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")
-    if not hasattr(kernels, query.quantity.name):  # The shared array code serves.
+    else:
+        for order in (k,) if isinstance(k, int) else np.flatnonzero(np.bincount(k)).tolist():
+            if reason := record.refusal(n, order):
+                raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")
+    if not hasattr(kernels, name):  # The shared array code serves.
         from logesp._arrays import portable
 
         kernels = portable.KERNELS
+        if rows.ndim > 2:  # It takes no stacks.
+            rows, query = rows.reshape(-1, n), query.moved(lambda array: array.reshape(-1, *array.shape[2:]))
     return (_run if query.tau <= _HUGE_TAU else _run_scaled_down)(kernels, rows, query, want_grad)
 
 
@@ -109,7 +122,14 @@ def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: boo
     from logesp._arrays.ops import namespace
 
     xp, scale, degree = namespace(rows), _HUGE_TAU_SCALE, query.quantity.degree
-    query = query._replace(tau=query.tau * scale, parameters=tuple(each * scale for each in query.parameters))
+    kinds = zip(query.quantity.operands, query.operands, strict=True)
+    query = query._replace(
+        tau=query.tau * scale,
+        operands=tuple(
+            array if kind.check else xp.astype(array, xp.float64) * scale for kind, array in kinds
+        ),
+        parameters=tuple(each * scale for each in query.parameters),
+    )
     value, grad = _run(kernels, xp.astype(rows, xp.float64) * scale, query, want_grad)
     value = xp.astype(value / scale**degree, rows.dtype)
     return value, None if grad is None else xp.astype(grad / scale ** (degree - 1), rows.dtype)

@@ -111,6 +111,8 @@ class Method:
     takes_hard_limit: bool = field(default=False, repr=False)
     #: Whether its kernels also take a stack of matrices, in any strides, as that many more rows.
     takes_stacks: bool = field(default=False, repr=False)
+    #: Whether it has the kernel ``all_orders``.
+    has_all_orders: bool = field(default=False, repr=False)
 
     @property
     def why_unavailable(self) -> str | None:

@@ -8,11 +8,11 @@ from logesp._method import Array, Orders
 
 
 class Operand(NamedTuple):
-    """An array of integers that accompanies the scores, and is broadcast against them."""
+    """An array that accompanies the scores, and is broadcast against them."""
 
     name: str
-    #: ``check(value, n)`` gives it as a NumPy array, or raises.
-    check: Callable[[Any, int], Array]
+    #: ``check(value, n)`` gives it as a NumPy array, or raises. Real numbers, in the units of the scores, have none.
+    check: Callable[[Any, int], Array] | None
     #: Whether it has an entry for each score, rather than for each row.
     per_score: bool = False
 
@@ -29,14 +29,24 @@ class Quantity(NamedTuple):
     operands: tuple[Operand, ...] = ()
     #: The names of further numbers, which are in the units of the scores.
     parameters: tuple[str, ...] = ()
-    #: Multiplying the scores, τ and the parameters by c multiplies the value by c to this power.
+    #: Multiplying the scores, τ, the parameters and real operands by c multiplies the value by c to this power.
     degree: int = 1
+    #: Whether the value has an entry for each score. It then has no gradient.
+    per_score: bool = False
+    #: Its Hessian times a vector, which is a last operand. Without one, autograd goes through the array code.
+    hessian: "Quantity | None" = None
 
 
-F = Quantity("logsumexp_k")
-LOSS = Quantity("topk_loss", 1, (Operand("labels", _validate.labels_in_range),), ("alpha",))
+_LABELS, _VECTOR = Operand("labels", _validate.labels_in_range), Operand("vector", None, per_score=True)
 
-QUANTITIES = {quantity.name: quantity for quantity in (F, LOSS)}
+HESSIAN = Quantity("hessian_k", 0, (_VECTOR,), degree=0, per_score=True)
+LOSS_HESSIAN = Quantity("topk_loss_hessian", 1, (_LABELS, _VECTOR), ("alpha",), degree=0, per_score=True)
+F = Quantity("logsumexp_k", hessian=HESSIAN)
+LOSS = Quantity("topk_loss", 1, (_LABELS,), ("alpha",), hessian=LOSS_HESSIAN)
+#: F at every k from 0 to n, for a method that has a kernel just for that.
+ALL_ORDERS = Quantity("all_orders")
+
+QUANTITIES = {quantity.name: quantity for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN)}
 
 
 class Query(NamedTuple):
@@ -52,7 +62,8 @@ class Query(NamedTuple):
         """The query with ``move`` applied to each operand."""
         return Query(self.quantity, self.k, self.tau, tuple(map(move, self.operands)), self.parameters)
 
-    def check_operands(self, n: int) -> None:
-        """Raise unless the operands, which must be on the host, suit rows of n scores."""
+    def check_operands(self, n: int, to_host: Callable[[Array], Array] = lambda array: array) -> None:
+        """Raise unless the operands suit rows of n scores."""
         for operand, array in zip(self.quantity.operands, self.operands, strict=True):
-            operand.check(array, n)
+            if operand.check:
+                operand.check(to_host(array), n)

@@ -4,6 +4,7 @@ import math
 import numbers
 import operator
 import reprlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,20 +16,44 @@ def real_scores(scores: Any) -> Array:
     """The scores as a NumPy array of a real dtype."""
     if isinstance(scores, np.ma.MaskedArray) and scores.dtype.kind in "biuf":
         scores = np.ma.filled(scores.astype(np.result_type(scores, 1.0)), -np.inf)
+    array = real_array("scores", scores, "; pad short rows with -inf")
+    return array if isinstance(scores, np.ndarray) else array.astype(np.float64)
+
+
+def real_array(name: str, value: Any, if_ragged: str = "") -> Array:
     try:
-        array = np.asarray(scores)
+        array = np.asarray(value)
     except ValueError as error:
-        raise ValueError("scores must be rectangular; pad short rows with -inf") from error
-    if array.dtype.kind == "O" and all(isinstance(score, numbers.Real) for score in array.flat):
+        raise ValueError(f"{name} must be rectangular{if_ragged}") from error
+    if array.dtype.kind == "O" and all(isinstance(entry, numbers.Real) for entry in array.flat):
         try:
             return array.astype(np.float64)
         except OverflowError:
-            raise ValueError("scores holds an integer past 1.8e308, which no float64 can") from None
+            raise ValueError(f"{name} holds an integer past 1.8e308, which no float64 can") from None
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"scores must be real numbers, such as float32 or float64, not {array.dtype}")
+        raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {array.dtype}")
     if array.dtype.itemsize > 8:
-        raise TypeError(f"scores of dtype {array.dtype} would lose digits; convert them to float64")
-    return array if isinstance(scores, np.ndarray) else array.astype(np.float64)
+        raise TypeError(f"{name} of dtype {array.dtype} would lose digits; convert them to float64")
+    return array
+
+
+def working_dtypes(dtypes: Any) -> list[np.dtype[Any]]:
+    """The dtypes in which scores of these are computed. Half precision is float32 in torch, and else float64."""
+    working = {
+        "float32": ["float32"],
+        "float64": ["float64"],
+        "float16": ["float32", "float64"],
+        "bfloat16": ["float32"],
+    }
+    found = []
+    for dtype in dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]:
+        name = str(dtype).removeprefix("torch.")
+        with suppress(TypeError):
+            name = np.dtype(dtype).name
+        if name not in working:
+            raise ValueError(f"dtypes holds {dtype!r}; each must be one of {', '.join(working)}")
+        found += working[name]
+    return [*map(np.dtype, dict.fromkeys(found))]
 
 
 def class_axis(axis: Any, ndim: int) -> int:

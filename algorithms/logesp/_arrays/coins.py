@@ -99,7 +99,7 @@ class CoinSolver:
         if degree < self.needs_tilt_from and degree * math.log(2 * x.shape[1]) <= _UNTILTED_LOG_LIMIT:
             return self._solve(Coins.with_odds(by_class, by_class >= 0), order, degree, ratio, want_grad)
 
-        eta, pivot, taken_out = _tilt(constant(x), order, degree)
+        eta, pivot, taken_out = tilt(constant(x), order, degree)
         coins = Coins.with_odds(by_class - eta.T, by_class >= pivot.T)
         logarithm, grad = self._solve(coins, order, degree, ratio, want_grad)
         # Round-off must not push a probability past 1, nor blur a row that leaves no choice.
@@ -115,7 +115,7 @@ class CoinSolver:
         return logarithm, coins.gradient(*product.pull_back(weights), ratio) if want_grad else None
 
 
-def _tilt(x: Array, order: Array, degree: int) -> tuple[Array, Array, Array]:
+def tilt(x: Array, order: Array, degree: int) -> tuple[Array, Array, Array]:
     """η; the x from which on b_i = 1; and the logarithm that this choice of factors takes out."""
     xp = namespace(x)
     # The k-th largest x is 0, so |η| < log 2n. Bisect until the mean is within σ/8 of k − ½; σ² ≤ k.

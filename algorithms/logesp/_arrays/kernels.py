@@ -12,6 +12,9 @@ from logesp._arrays.ops import largest_order, namespace
 from logesp._arrays.subnormals import unflushed
 from logesp._method import Array, Orders, Result
 
+#: A result for each score takes dozens of passes, which NumPy makes far faster over this many at a time.
+_SCORES_IN_CACHE = 2**16
+
 
 @dataclass(frozen=True)
 class ArrayKernels:
@@ -34,12 +37,15 @@ class ArrayKernels:
         k: Orders,
         tau: float,
         *rest: Any,
+        per_score: bool = False,
     ) -> Result:
-        """Apply ``formula(solver, scores, *operands, k, tau, *rest)``, whose values are a column."""
+        """Apply ``formula(solver, scores, *operands, k, tau, *rest)``, whose values are a column or ``per_score``."""
         xp = namespace(scores)
         batch, n = scores.shape
         # torch bounds nothing by chunking while it records a graph, and would pay a loop over rows.
         step = batch if hasattr(scores, "grad_fn") else max(1, self.chunk_rows(n, largest_order(k)))
+        if per_score and xp is np:
+            step = max(1, min(step, _SCORES_IN_CACHE // n))
 
         def chunk(start: int) -> Result:
             rows = slice(start, min(start + step, batch))
@@ -48,7 +54,7 @@ class ArrayKernels:
             own = (*(operand[rows, ...] for operand in operands), k if isinstance(k, int) else k[rows])
             value, grad = formula(self.solve, part, *own, tau, *rest)
             return (
-                xp.astype(value[:, 0], scores.dtype, copy=False),
+                xp.astype(value if per_score else value[:, 0], scores.dtype, copy=False),
                 None if grad is None else xp.astype(grad, scores.dtype, copy=False),
             )
 
@@ -57,11 +63,11 @@ class ArrayKernels:
             first_value, first_grad = chunk(0)
             if step >= batch:
                 return first_value, first_grad
-            value = xp.empty_like(scores[:, 0])
+            value = xp.empty_like(scores if per_score else scores[:, 0])
             grad = None if first_grad is None else xp.empty_like(scores)
             for start in range(0, batch, step):
                 rows = slice(start, min(start + step, batch))
-                value[rows], part_grad = chunk(start) if start else (first_value, first_grad)
+                value[rows, ...], part_grad = chunk(start) if start else (first_value, first_grad)
                 if grad is not None:
                     grad[rows, :] = part_grad
         return value, grad

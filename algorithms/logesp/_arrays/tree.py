@@ -40,8 +40,13 @@ def _turns(n: int, like: Array) -> Array:
     return xp.astype(first, xp.int64)
 
 
-def multiply(a: Array, b: Array, degree: int, choose: Callable[[int, int], Convolve]) -> Product:
-    """Π(a + b·z). ``choose(leaves, length)`` says how to convolve nodes of that size."""
+def multiply(
+    a: Array, b: Array, degree: int, choose: Callable[[int, int], Convolve], unit: Array | None = None
+) -> Product:
+    """Π(a + b·z). ``choose(leaves, length)`` says how to convolve nodes of that size.
+
+    If the rows hold probabilities and their derivatives, ``unit`` is the 1 of each, and nothing is rescaled.
+    """
     xp = namespace(a)
     level, leaves = xp.stack([a, b]), 1
     exponent = xp.zeros_like(a[0, :])
@@ -49,13 +54,14 @@ def multiply(a: Array, b: Array, degree: int, choose: Callable[[int, int], Convo
     while level.shape[1] > 1:
         length, nodes, rows = level.shape
         if nodes % 2:
-            one = xp.concat([xp.ones_like(level[:1, :1, :]), xp.zeros_like(level[1:, :1, :])])
+            constant = xp.ones_like(level[:1, :1, :]) if unit is None else unit[None, None, :]
+            one = xp.concat([constant, xp.zeros_like(level[1:, :1, :])])
             level = xp.concat([level, one], axis=1)
         pairs = xp.reshape(level, (length, 2, -1, rows))
         convolve = choose(leaves, length)
         level = convolve(pairs[:, 0, ...], pairs[:, 1, ...], 0, min(2 * length - 1, degree + 1))
         leaves, scale = 2 * leaves, None
-        if leaves >= _RESCALE_FROM_LEAVES:
+        if leaves >= _RESCALE_FROM_LEAVES and unit is None:
             exponents, scale = binary_scale(level)
             level, exponent = level * scale, exponent + xp.sum(exponents, axis=0)
         steps.append((pairs, nodes, scale, convolve))

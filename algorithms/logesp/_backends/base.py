@@ -9,7 +9,7 @@ import numpy as np
 
 from logesp import _dispatch, _validate
 from logesp._method import Array, Result
-from logesp._quantities import Operand, Query
+from logesp._quantities import Query
 
 _ANY_DEVICE = nullcontext()
 
@@ -44,8 +44,22 @@ class Operations(ABC):
         """k as an int or an array. It stays on the host, where it decides shapes."""
         return _validate.orders(k, n, lowest)
 
-    def operand(self, operand: Operand, value: Any, n: int) -> Array:
-        return self.xp.asarray(operand.check(value, n))
+    def integers(self, name: str, check: Callable[[Any, int], Array], value: Any, n: int) -> Array:
+        return self.xp.asarray(check(value, n))
+
+    def reals(self, name: str, value: Any, like: Array) -> Array:
+        """In the dtype of the working scores, and on their device."""
+        return self.xp.asarray(_validate.real_array(name, value), dtype=like.dtype)
+
+    def is_on_host(self, scores: Array) -> bool:
+        """Whether they and their k may be read, indexed by NumPy arrays and restrided at no cost."""
+        return False
+
+    def is_differentiated(self, scores: Array) -> bool:
+        return False
+
+    def strides(self, scores: Array) -> tuple[int, ...]:
+        return tuple(scores.strides)
 
     def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
         return (np if isinstance(array, np.ndarray) else self.xp).broadcast_to(array, shape)
@@ -60,8 +74,14 @@ class Operations(ABC):
         value, grad = _dispatch.solve_from_host(method, self.to_host(rows), query, want_grad)
         return self.xp.asarray(value), None if grad is None else self.xp.asarray(grad)
 
+    def gradient(self, method: str, rows: Array, query: Query) -> Array:
+        """``solve``, when the value is not wanted."""
+        return self.solve(method, rows, query, True)[1]
+
     def solve_empty(self, rows: Array, query: Query, want_grad: bool) -> Result:
         """The result where there are no rows, or no classes."""
+        if query.quantity.per_score:
+            return self.xp.zeros_like(rows), None
         return self.xp.zeros(rows.shape[0], dtype=rows.dtype), self.xp.zeros_like(rows) if want_grad else None
 
     def result(self, array: Array, dtype: Any) -> Array:

@@ -1,5 +1,6 @@
 """CuPy arrays. They stay on their device, unless the method works on the host."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from logesp import _dispatch
 from logesp._backends.base import Backend, Operations
 from logesp._method import Array, Result
-from logesp._quantities import Operand, Query
+from logesp._quantities import Query
 
 
 class _CuPy(Operations):
@@ -31,13 +32,20 @@ class _CuPy(Operations):
         # CuPy allocates and launches on the current device, wherever the operands are.
         return scores.device  # type: ignore[no-any-return]
 
-    def operand(self, operand: Operand, value: Any, n: int) -> Array:
+    def integers(self, name: str, check: Callable[[Any, int], Array], value: Any, n: int) -> Array:
         """One that is on a device is not read back: a label out of range then makes its row NaN."""
         if not isinstance(value, self.xp.ndarray):
-            value = operand.check(value, n)
+            value = check(value, n)
         elif value.size and value.dtype.kind not in "iu":
-            raise TypeError(f"{operand.name} must be an integer or an array of integers, not {value.dtype}")
+            raise TypeError(f"{name} must be an integer or an array of integers, not {value.dtype}")
         return self.xp.asarray(value, dtype=np.int64)
+
+    def reals(self, name: str, value: Any, like: Array) -> Array:
+        if not isinstance(value, self.xp.ndarray):
+            return super().reals(name, value, like)
+        if value.dtype.kind == "c":
+            raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {value.dtype}")
+        return value.astype(like.dtype, copy=False)
 
     def to_host(self, array: Array) -> Array:
         return array.get()

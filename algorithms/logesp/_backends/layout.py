@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from logesp import _validate
 from logesp._backends.base import Operations
+from logesp._backends.repeats import Repeats, find_repeats
 from logesp._method import Array
-from logesp._quantities import Quantity
+from logesp._quantities import Operand, Quantity
 
 
 class Layout(NamedTuple):
@@ -14,20 +15,31 @@ class Layout(NamedTuple):
 
     batch: tuple[int, ...]
     axis: int
+    #: If rows are broadcast, they are given only once each, and k and the operands once for each problem.
+    repeats: Repeats | None = None
 
     def by_row(self, value: Array) -> Array:
-        return value if len(self.batch) == 1 else value.reshape(self.batch)
+        return value if len(self.batch) == 1 else value.reshape((*self.batch, *value.shape[1:]))
 
     def by_score(self, ops: Operations, grad: Array) -> Array:
         if len(self.batch) != 1:
-            grad = grad.reshape((*self.batch, grad.shape[1]))
+            grad = grad.reshape((*self.batch, grad.shape[-1]))
         return _moved(ops, grad, -1, self.axis)
 
 
 def flatten(
-    ops: Operations, quantity: Quantity, scores: Array, k: Any, operands: tuple[Any, ...], axis: Any
+    ops: Operations,
+    quantity: Quantity,
+    scores: Array,
+    k: Any,
+    operands: tuple[Any, ...],
+    axis: Any,
+    may_stack: bool,
 ) -> tuple[Layout, Array, Any, tuple[Array, ...]]:
-    """The layout; and the rows, with k and the operands checked and broadcast to them. One k stays an int."""
+    """The layout; and the rows, with k and the operands checked and broadcast to them. One k stays an int.
+
+    Where a matrix would be a copy, as with the classes on axis 1 of images, the rows ``may_stack`` instead.
+    """
     axis = _validate.class_axis(axis, scores.ndim) - scores.ndim
     scores = _moved(ops, scores, axis, -1)
     batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
@@ -36,14 +48,37 @@ def flatten(
         batch = _validate.batch_shape(batch, "k", tuple(k.shape))
     arrays = []
     for i, operand in enumerate(quantity.operands):
-        array, own_axes = ops.operand(operand, operands[i], n), (n,) if operand.per_score else ()
-        if own_axes:
-            array = _moved(ops, array, axis, -1)
-        batch = _validate.batch_shape(batch, operand.name, tuple(array.shape[: array.ndim - len(own_axes)]))
-        arrays.append((array, own_axes))
-    k = k if isinstance(k, int) else _as_rows(ops, k, batch, ())
-    operands = tuple([_as_rows(ops, array, batch, own_axes) for array, own_axes in arrays]) if arrays else ()
-    return Layout(batch, axis), _as_rows(ops, scores, batch, (n,)), k, operands
+        array = _operand(ops, operand, operands[i], scores, axis)
+        batch = _validate.batch_shape(
+            batch, operand.name, tuple(array.shape[: array.ndim - operand.per_score])
+        )
+        arrays.append(array)
+
+    count = math.prod(batch)
+    found = find_repeats(ops, quantity, scores, k, arrays, batch)
+    if found is not None:
+        return Layout(batch, axis, found[0]), found[1], found[2], found[3]
+    inner = math.prod(batch[len(batch) + axis + 1 :]) if may_stack and axis < -1 else 1
+    matrix = (count // inner, inner, n) if 1 < inner < count and n and ops.is_on_host(scores) else (count, n)
+    for i, operand in enumerate(quantity.operands):
+        arrays[i] = _reshaped(
+            ops, arrays[i], *(((*batch, n), matrix) if operand.per_score else (batch, (count,)))
+        )
+    k = k if isinstance(k, int) else _reshaped(ops, k, batch, (count,))
+    return Layout(batch, axis), _reshaped(ops, scores, (*batch, n), matrix), k, tuple(arrays)
+
+
+def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis: int) -> Array:
+    """Checked, and with its classes last if it has any."""
+    name, n = operand.name, scores.shape[-1]
+    array = ops.integers(name, operand.check, value, n) if operand.check else ops.reals(name, value, scores)
+    if not operand.per_score:
+        return array
+    if array.ndim < -axis or array.shape[axis] not in (1, n):
+        raise ValueError(
+            f"{name} has shape {tuple(array.shape)}; like the scores, it needs {n} entries on axis {axis}"
+        )
+    return _moved(ops, array, axis, -1)
 
 
 # These two do nothing where they can, since every operation costs a node of torch's graph.
@@ -51,8 +86,7 @@ def _moved(ops: Operations, array: Array, source: int, destination: int) -> Arra
     return array if source == destination else ops.xp.moveaxis(array, source, destination)
 
 
-def _as_rows(ops: Operations, array: Array, batch: tuple[int, ...], own_axes: tuple[int, ...]) -> Array:
-    shape = batch + own_axes
-    if array.shape != shape:
-        array = ops.broadcast_to(array, shape)
-    return array if len(batch) == 1 else array.reshape((math.prod(batch), *own_axes))
+def _reshaped(ops: Operations, array: Array, broadcast: tuple[int, ...], shape: tuple[int, ...]) -> Array:
+    if array.shape != broadcast:
+        array = ops.broadcast_to(array, broadcast)
+    return array if broadcast == shape else array.reshape(shape)

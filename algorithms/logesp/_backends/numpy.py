@@ -24,6 +24,9 @@ class _NumPy(Operations):
         dtype = scores.dtype.newbyteorder("=") if scores.dtype.kind == "f" else _FLOAT64
         return scores.astype(_FLOAT32 if dtype == _FLOAT32 else _FLOAT64, copy=False), dtype
 
+    def is_on_host(self, scores: Array) -> bool:
+        return True
+
     def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
         return _dispatch.solve_from_host(method, rows, query, want_grad)
 

@@ -76,9 +76,9 @@ def test_every_ragged_length(dtype, assert_within_bound, k):
 
 @pytest.mark.parametrize(("chunks", "extra", "k"), [(1, -1, 5), (1, 0, 5), (1, 1, 5), (2, 0, 1), (2, 9, 6)])
 def test_head_and_label_on_either_side_of_a_chunk(dtype, assert_within_bound, chunks, extra, k):
-    n = chunks * tail._CHUNK + extra
+    n = chunks * tail.CHUNK + extra
     row = np.random.default_rng(n).normal(size=n).astype(dtype)
-    edges = sorted({0, *(min(tail._CHUNK + step, n - 1) for step in (-1, 0)), n - 1})
+    edges = sorted({0, *(min(tail.CHUNK + step, n - 1) for step in (-1, 0)), n - 1})
     row[edges] += 8
     for label in edges[1:3]:
         assert_within_bound(SIMD, row, k, 1.0, label=label)

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import logesp
-from logesp._method import Method
-from logesp_verify.cases.arguments import Answer
+from logesp._method import Bound, Method
+from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES, Quantity
@@ -16,7 +18,8 @@ def from_method(method: Method) -> Candidate:
     return Candidate(
         method.name,
         "method",
-        {name: _public_call(quantity, method.name) for name, quantity in QUANTITIES.items()},
+        # An earlier version of the library, as asv measures, has fewer quantities.
+        {name: _public_call(q, method.name) for name, q in QUANTITIES.items() if hasattr(logesp, q.function)},
         method.bound,
         method.refusal,
         method.work,
@@ -25,7 +28,18 @@ def from_method(method: Method) -> Candidate:
         method.why_unavailable,
         code=partial(_code, method.name),
         uses_shared_code=lambda quantity: not hasattr(method.load(), quantity.function),
+        shared_bound=_shared_bound,
+        all_orders=partial(_all_orders, method.name) if getattr(method, "has_all_orders", False) else None,
     )
+
+
+def _shared_bound(n: int, k: int) -> Bound:
+    """The shared array code is the product tree of the torch method."""
+    return next(method for method in logesp.methods() if method.name == "torch").bound(n, k)
+
+
+def _all_orders(method: str, scores: Array, tau: float) -> Any:
+    return logesp.logsumexp_k(scores[:, None], np.arange(scores.shape[1] + 1), tau, method=method)
 
 
 def _public_call(quantity: Quantity, method: str) -> Callable[..., Answer]:
@@ -37,7 +51,13 @@ def _public_call(quantity: Quantity, method: str) -> Callable[..., Answer]:
         result = function(*arguments[:positional], **keywords, method=method, return_grad=want_grad)
         return result if want_grad else (result, None)
 
-    return call
+    def call_per_score(scores: Array, *arguments: Any) -> Answer:
+        *operands, k, tau, _ = arguments
+        return function(
+            scores, k, tau, **dict(zip(quantity.operands, operands, strict=True)), method=method
+        ), None
+
+    return call_per_score if quantity.per_score else call
 
 
 def _code(method: str, workload: Workload) -> str:

@@ -13,7 +13,7 @@ from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.families import FAMILIES, generate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import LOSS, F
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]
@@ -94,7 +94,7 @@ def hold_to_fused_bound(group: Callable[[str], Batches]) -> dict[str, float]:
     worst: dict[str, float] = {}
     for dtype in ("float32", "float64"):
         for scores, k, tau in group(dtype):
-            for quantity in QUANTITIES.values():
+            for quantity in (F, LOSS):
                 outcome = judge(FUSED, pose(quantity, scores, k, tau), laws=False)
                 if outcome.verdict != "passed":
                     raise AssertionError(f"n={scores.shape[1]}, k={k}, tau={tau}, {dtype}: {outcome.reason}")

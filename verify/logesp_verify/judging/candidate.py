@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal, TypeAlias
 
 from logesp._method import Bound, Device
-from logesp_verify.cases.arguments import Answer, Arguments
+from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.quantities import Quantity
 from logesp_verify.judging.tolerance import DEFAULT_UNITS, Tolerance
@@ -46,8 +46,10 @@ class Candidate:
         For a function in another process, which keeps its own time.
     code
         A line of Python that runs a workload by it.
-    uses_shared_code
-        Whether it leaves a quantity to the library's shared array code.
+    uses_shared_code, shared_bound
+        Whether it leaves a quantity to the library's shared array code, and the bound of that code.
+    all_orders
+        ``all_orders(scores, tau)`` gives F at every k, if the candidate has an algorithm just for that.
     """
 
     name: str
@@ -64,6 +66,8 @@ class Candidate:
     remote_timer: Callable[[Arguments, bool], Timer] | None = None
     code: Callable[[Workload], str] = lambda workload: ""
     uses_shared_code: Callable[[Quantity], bool] = lambda quantity: False
+    shared_bound: Callable[[int, int], Bound] = lambda n, k: DEFAULT_BOUND
+    all_orders: Callable[[Array, float], Array] | None = None
 
     def offers(self, quantity: Quantity) -> bool:
         return quantity.name in self.functions

@@ -1,6 +1,7 @@
 """One candidate on one problem: call it, measure its errors, give a verdict."""
 
 import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -12,11 +13,13 @@ from logesp_verify.cases.arguments import Answer, Arguments, Array, same_bits
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
-from logesp_verify.judging.quantities import Quantity
+from logesp_verify.judging.quantities import F, Quantity
 from logesp_verify.judging.tolerance import RELATIVE_MEASURES
 
 Verdict: TypeAlias = Literal["passed", "failed", "refused", "left_out", "declined"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+#: On a larger case, every order of every row would take too long.
+MAX_ALL_ORDERS_SCORES = 12_000
 
 
 class Error(NamedTuple):
@@ -51,22 +54,21 @@ class Outcome:
 def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     """Hold the candidate to its bound, with and without the gradient, and then to the laws."""
     quantity, arguments = problem.quantity, problem.arguments
-    bounds = quantity.bounds(_bound(candidate, arguments.scores, arguments.k))
+    bounds = quantity.bounds(_bound(candidate, quantity, arguments.scores, arguments.k))
     if candidate.tolerance is not None:
         bounds = {measure: units for measure, units in bounds.items() if measure not in RELATIVE_MEASURES}
         relaxed = [quantity.relaxed(exact, *arguments.of_row(i)) for i, exact in enumerate(problem.exact)]
         problem = replace(problem, exact=relaxed)
     errors: dict[str, Error] = {}
     try:
-        for want_grad in candidate.want_grads:
-            _measure(problem, _call(candidate, quantity, arguments, want_grad), bounds, errors)
+        for context, call in _calls(candidate, problem):
+            _measure(problem, call(), bounds, errors)
             measure, worst = max(errors.items(), key=lambda item: item[1].excess)
             if worst.excess > 1:
-                call = "" if want_grad == candidate.want_grads[0] else " when no gradient is asked for"
                 symptom = "nonfinite" if math.isinf(worst.units) else "error"
                 return Outcome(
                     "failed",
-                    _describe(measure, worst) + call,
+                    _describe(measure, worst) + context,
                     errors,
                     symptom,
                     worst.row,
@@ -82,15 +84,30 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     return Outcome("passed", errors=errors)
 
 
+def _calls(candidate: Candidate, problem: Problem) -> Iterator[tuple[str, Callable[[], Answer]]]:
+    """Each way to ask for the answer, and how a failure there is described."""
+    quantity, arguments = problem.quantity, problem.arguments
+    for i, want_grad in enumerate((False,) if quantity.per_score else candidate.want_grads):
+        yield " when no gradient is asked for" * i, partial(_call, candidate, quantity, arguments, want_grad)
+    if candidate.all_orders and quantity is F and arguments.scores.size <= MAX_ALL_ORDERS_SCORES:
+        ask = candidate.all_orders
+        yield (
+            " among all the orders at once",
+            lambda: (ask(arguments.scores, arguments.tau)[:, arguments.k], None),
+        )
+
+
 def _part(quantity: Quantity, errors: dict[str, Error]) -> str | None:
     exceeded = {measure for measure, error in errors.items() if error.excess > 1}
     return "gradient" if quantity.value_measure not in exceeded else "value" if len(exceeded) == 1 else None
 
 
-def _bound(candidate: Candidate, scores: Array, k: int) -> Bound:
+def _bound(candidate: Candidate, quantity: Quantity, scores: Array, k: int) -> Bound:
     if candidate.tolerance is not None:
         return candidate.tolerance.bound(scores.dtype)
-    return candidate.bound(scores.shape[1], k)
+    return (candidate.shared_bound if candidate.uses_shared_code(quantity) else candidate.bound)(
+        scores.shape[1], k
+    )
 
 
 def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Answer:
@@ -104,7 +121,7 @@ def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_g
         raise BadCall(f"raised {type(error).__name__}: {error}", "exception") from error
     if not arguments.holds(arrays):
         raise BadCall("wrote to its input", "write")
-    _check_form("value", value, arguments.scores[:, 0])
+    _check_form("value", value, arguments.scores if quantity.per_score else arguments.scores[:, 0])
     if want_grad and not (grad is None and candidate.kind == "outside"):
         _check_form("gradient", grad, arguments.scores)
     return value, grad if want_grad else None
@@ -151,5 +168,7 @@ def _first_broken_law(candidate: Candidate, problem: Problem) -> BrokenLaw | Non
 
     scores, k, tau, *_ = problem.arguments
     n = scores.shape[1]
-    subject = Subject(function, partial(_bound, candidate, scores), lambda k: not candidate.refusal(n, k))
+    subject = Subject(
+        function, partial(_bound, candidate, problem.quantity, scores), lambda k: not candidate.refusal(n, k)
+    )
     return next(broken_laws(subject, scores, k, tau), None)

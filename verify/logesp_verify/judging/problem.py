@@ -23,7 +23,7 @@ class Problem:
 
     quantity: Quantity
     arguments: Arguments
-    exact: list[reference.Exact]
+    exact: list[reference.Exact | reference.ExactProduct]
     solved_by: list[int]
     sources: list[int]
 

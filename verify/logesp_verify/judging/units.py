@@ -7,8 +7,9 @@ loss       ε·L·(1 + z⁻) + tiny·(1 + τ), with L = τ·softplus(z) and z⁻
 loss_grad  ε·|∂L/∂s_y|·(1 + z⁻) + tiny
 mass       ε·k
 loss_mass  ε·k·|∂L/∂s_y|·(1 + z⁻) + n·tiny
+hessian    ε·u·(1 − ln u)·max|v|/τ + tiny, with u = max(π(1 − π), √tiny)
 
-A gradient is judged by its worst entry, but for the last two, which add up the errors of all its entries.
+A gradient is judged by its worst entry, but for the two masses, which add up the errors of all its entries.
 The error is infinite where a NaN or an infinity does not match,
 and where the gradient of a masked score is not exactly 0.
 """
@@ -19,7 +20,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from logesp_verify.reference.result import EPS, LARGEST, Exact, Floats
+from logesp_verify.reference.result import EPS, LARGEST, Exact, ExactProduct, Floats
 
 # Within this many ε of the dtype's largest number, a sound method may or may not overflow.
 OVERFLOW_MARGIN = 8
@@ -50,6 +51,32 @@ def total_error(exact: Exact, grad: ArrayLike, scale: float, dtype: DTypeLike) -
     """The sum of the errors of a gradient's entries, in units of ε·scale + n·tiny."""
     eps, tiny, _ = _limits(dtype)
     return _grad_error(exact, grad, eps * scale + exact.grad.size * tiny, np.sum)
+
+
+def product_error(exact: ExactProduct, product: ArrayLike, dtype: DTypeLike) -> float:
+    """The worst error of a Hessian-vector product, of F or of the loss."""
+    eps, tiny, largest = _limits(dtype)
+    found = np.asarray(product, dtype=np.float64)
+    if np.isnan(exact.product).any():
+        return 0.0 if np.isnan(found).all() else math.inf
+    if np.isnan(found).any() or found[exact.masked].any():
+        return math.inf
+    if exact.size == 0 or exact.temperature == 0:
+        return math.inf if found.any() else 0.0
+
+    (size, size_power), (temperature, power) = math.frexp(exact.size), math.frexp(exact.temperature)
+
+    def normalised(numbers: Any) -> Any:
+        significand, exponent = np.frexp(numbers)
+        return np.ldexp(significand * (temperature / size), exponent + (power - size_power))
+
+    u = np.fmax(exact.variance, math.sqrt(tiny))
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        unit = eps * exact.gain * (u * (1 - np.log(u)) + exact.curvature) + (tiny + normalised(tiny))
+        error = normalised(found.clip(-largest, largest)) - exact.product
+        # An infinity stands for any number past the largest.
+        error = np.where(np.isinf(found), np.fmax(np.sign(found) * error, 0), np.abs(error))
+        return float(np.where(np.isinf(unit), np.abs(found) / tiny, error / unit).max(initial=0))
 
 
 def _limits(dtype: DTypeLike) -> tuple[float, float, float]:

@@ -1,6 +1,7 @@
 """Answers on disk. Whatever goes wrong here, the answer is simply computed again.
 
-An entry is a SHA-256 checksum and then little-endian doubles: five scalars, the gradient, its low part.
+An entry is a SHA-256 checksum and then little-endian doubles. For F and the loss they are five scalars, the
+gradient and its low part.
 """
 
 import hashlib
@@ -31,16 +32,29 @@ def folder() -> Path:
 
 def cached(compute: Callable[[], Exact], seconds: float, scores: Floats, question: object) -> Exact:
     """`compute()`, which takes about `seconds`, or its stored answer for these scores and question."""
-    if seconds < WORTH_KEEPING_SECONDS + SECONDS_PER_SCORE * scores.size:
-        return compute()
-    key = hashlib.sha256(repr((VERSION, question)).encode() + scores.astype("<f8").tobytes()).hexdigest()
-    path = folder() / key[0] / (key + SUFFIX)
-    answer = _load(path, scores)
-    if answer is None:
+
+    def as_numbers() -> Floats:
         answer = compute()
+        scalars = [answer.value, answer.value_low, answer.value_unit, answer.grad_scale, answer.tau]
+        return np.concatenate([scalars, answer.grad, answer.grad_low])
+
+    numbers = cached_numbers(as_numbers, seconds, scores, question)
+    value, value_low, value_unit, grad_scale, tau = numbers[:5].tolist()
+    grad, grad_low = numbers[5:].reshape(2, -1)
+    return Exact(value, grad, value_low, grad_low, value_unit, grad_scale, tau, scores == -np.inf)
+
+
+def cached_numbers(compute: Callable[[], Floats], seconds: float, inputs: Floats, question: object) -> Floats:
+    if seconds < WORTH_KEEPING_SECONDS + SECONDS_PER_SCORE * inputs.size:
+        return compute()
+    key = hashlib.sha256(repr((VERSION, question)).encode() + inputs.astype("<f8").tobytes()).hexdigest()
+    path = folder() / key[0] / (key + SUFFIX)
+    numbers = _load(path)
+    if numbers is None:
+        numbers = compute()
         with suppress(OSError):
-            _store(path, answer)
-    return answer
+            _store(path, numbers)
+    return numbers
 
 
 def _checksum(path: Path, payload: bytes) -> bytes:
@@ -48,7 +62,7 @@ def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).digest()
 
 
-def _load(path: Path, scores: Floats) -> Exact | None:
+def _load(path: Path) -> Floats | None:
     try:
         entry = path.read_bytes()
     except OSError:
@@ -58,15 +72,11 @@ def _load(path: Path, scores: Floats) -> Exact | None:
         return None
     with suppress(OSError):
         os.utime(path)  # mark it as recently used
-    numbers = np.frombuffer(payload, "<f8").astype(np.float64)
-    value, value_low, value_unit, grad_scale, tau = numbers[:5].tolist()
-    grad, grad_low = numbers[5:].reshape(2, -1)
-    return Exact(value, grad, value_low, grad_low, value_unit, grad_scale, tau, scores == -np.inf)
+    return np.frombuffer(payload, "<f8").astype(np.float64)
 
 
-def _store(path: Path, answer: Exact) -> None:
-    scalars = [answer.value, answer.value_low, answer.value_unit, answer.grad_scale, answer.tau]
-    payload = np.concatenate([scalars, answer.grad, answer.grad_low]).astype("<f8").tobytes()
+def _store(path: Path, numbers: Floats) -> None:
+    payload = numbers.astype("<f8").tobytes()
     entry = _checksum(path, payload) + payload
     if len(entry) <= SHARD_BYTES:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -60,22 +60,29 @@ class Coins:
         return log(chance / chance_of_fewer) + eta, steps
 
     def _flip(self) -> tuple[float, list[Real], list[Real], list[list[Real]]]:
-        """η, p, q, and P(N_i = j) in fixed point for j = k − 2, k − 1 and k."""
+        eta, odds = self.odds()
+        return eta, *self.chances(odds)
+
+    def odds(self) -> tuple[float, list[Real]]:
+        """η, and each group's odds there."""
+        centre = mpfr(self.active.centre)
+        x = [(s - centre) / self.active.temperature for s in self.active.values.tolist()]
+        eta = _tilt(np.array([float(x_i) for x_i in x]), self.active)
+        return eta, [exp(x_i - eta) for x_i in x]
+
+    def chances(self, odds: list[Real]) -> tuple[list[Real], list[Real], list[list[Real]]]:
+        """p, q, and P(N_i = j) in fixed point for j = k − 2, k − 1 and k."""
         active = self.active
-        centre = mpfr(active.centre)
-        x = [(s - centre) / active.temperature for s in active.values.tolist()]
-        eta = _tilt(np.array([float(x_i) for x_i in x]), active)
-        odds = [exp(x_i - eta) for x_i in x]
         q = [1 / (1 + w) for w in odds]
         p = [w * q_i for w, q_i in zip(odds, q, strict=True)]
 
         fixed = FixedPoint(current_bits())
         one, counts, k = mpfr(fixed.one), active.counts.tolist(), active.places
         if 2 * k <= active.size:
-            return eta, p, q, leave_one_out(fixed, [mpz(p_i * one) for p_i in p], counts, k - 1)
+            return p, q, leave_one_out(fixed, [mpz(p_i * one) for p_i in p], counts, k - 1)
         # Counting tails instead keeps the polynomials short.
         by_tails = leave_one_out(fixed, [mpz(q_i * one) for q_i in q], counts, active.size - k)
-        return eta, p, q, by_tails[::-1]
+        return p, q, by_tails[::-1]
 
 
 def _tilt(x: Floats, active: ActiveSet) -> float:

@@ -42,6 +42,29 @@ class Exact:
     masked: NDArray[np.bool_]
 
 
+@dataclass(frozen=True, eq=False)
+class ExactProduct:
+    """A Hessian times a vector is `product`·`size`/`temperature`, which may itself lie outside the doubles.
+
+    Attributes
+    ----------
+    size
+        The vector's largest magnitude at an unmasked score.
+    variance
+        π(1 − π), on which the error unit rests. For the loss, the larger of those of its two orders.
+    gain, curvature
+        For the loss, |∂L/∂s_y|·(1 + z⁻) and (1 − sigmoid z)·(1 + z⁺).
+    """
+
+    product: Floats
+    variance: Floats
+    size: float
+    temperature: float
+    masked: NDArray[np.bool_]
+    gain: float = 1.0
+    curvature: float = 0.0
+
+
 def degenerate(scores: Floats, tau: float, value: float, *, grad_scale: float) -> Exact:
     """An answer of 0, ±inf or NaN that no finite change of the scores would move."""
     grad = np.full(scores.size, np.nan if np.isnan(value) else 0.0)

@@ -73,7 +73,7 @@ def _accuracy(verify: VerifyDocument) -> Iterator[str]:
         text += " They were given only everyday logits at k = 5, and the methods the hard cases too."
     yield text + (
         " `log_tree` is not the code of Berrada et al.: it lacks the step that stabilises their gradient. At "
-        "τ = 0, k = 0 and k = n all the methods share one routine, so there they cannot differ."
+        "τ = 0, k = 0 and k = n all the methods but `simd` share one routine."
     )
     yield tables.accuracy(verify)
     yield "### Worst inputs"

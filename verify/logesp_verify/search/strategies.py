@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.cases.plan import DTYPES, Selection
-from logesp_verify.judging.quantities import LOSS, Quantity
+from logesp_verify.cases.vectors import KINDS, vector_for
+from logesp_verify.judging.quantities import HESSIAN, LOSS, Quantity
 from logesp_verify.search.trial import Trial
 
 _TAUS = st.one_of(
@@ -93,5 +94,17 @@ def _labelled(draw: st.DrawFn, arguments: Arguments) -> Arguments:
     return Arguments(row[None], k, tau, (np.array([label]),), (alpha,))
 
 
+@st.composite
+def _directed(draw: st.DrawFn, arguments: Arguments) -> Arguments:
+    (row,), k, tau, *_ = arguments
+    vector = vector_for(row, k, draw(st.sampled_from(KINDS)), np.random.default_rng(draw(_SEEDS)))
+    decades = int(math.log10(np.finfo(row.dtype).max)) - 1
+    size = 10.0 ** draw(st.one_of(st.just(0), st.integers(-decades, decades)))
+    return Arguments(row[None], k, tau, ((size * vector).astype(row.dtype)[None],))
+
+
 #: How to draw the operands and parameters of a quantity. One that is not listed keeps its typical ones.
-_DELICATE: dict[Quantity, Callable[[Arguments], st.SearchStrategy[Arguments]]] = {LOSS: _labelled}
+_DELICATE: dict[Quantity, Callable[[Arguments], st.SearchStrategy[Arguments]]] = {
+    LOSS: _labelled,
+    HESSIAN: _directed,
+}

@@ -10,7 +10,7 @@ from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
 from logesp_verify.judging.problem import DECLINED, Problem
-from logesp_verify.judging.quantities import LOSS, F, Quantity
+from logesp_verify.judging.quantities import HESSIAN, LOSS, F, Quantity
 from logesp_verify.outside.function import Convention
 
 
@@ -68,17 +68,21 @@ def assert_holds(
     dtype: str = "float64",
     label: int | None = None,
     alpha: float = 1.0,
+    vector: Any = None,
     tol: float | None = None,
     torch: bool = False,
     value_only: bool = False,
 ) -> None:
-    """Raise AssertionError unless a method passes on one row: on the loss if there is a label, else on F.
+    """Raise AssertionError unless a method passes on one row.
 
+    That is on the loss if there is a label, on the Hessian if there is a vector, and otherwise on F.
     ``method`` and the last three arguments are those of ``logesp verify``.
     """
     trial = Trial(F, Arguments(np.array(scores, dtype)[None], k, tau))
     if label is not None:
         trial = Trial(LOSS, trial.arguments._replace(operands=(np.array([label]),), parameters=(alpha,)))
+    elif vector is not None:
+        trial = Trial(HESSIAN, trial.arguments._replace(operands=(np.array(vector, dtype)[None],)))
     with candidates.named([method], Convention(torch, trial.quantity)) as (candidate,):
         outcome = trial.put_to(candidates.on_terms(candidate, tol, value_only))
     if outcome.verdict != "passed":

@@ -70,7 +70,7 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
     shown = [each for each in document.candidates if document.results_of(each.name)]
     methods = [each.coverage for each in shown if each.kind == "method" and each.coverage]
     if any(own[axis.name].lowest == 0 for own in methods for axis in (K, REST, TAU)):
-        yield "At τ = 0, k = 0 and k = n all our methods share one routine, so there they cannot differ."
+        yield "At τ = 0, k = 0 and k = n all our methods but simd share one routine."
     if baselines := [each for each in shown if not each.decides]:
         scope = ", and saw only everyday logits at k = 5" if baselines[0].everyday_only else ""
         yield f"The baselines are textbook code. They do not affect the outcome{scope}."
@@ -79,9 +79,10 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
     for candidate in document.candidates:
         if candidate.unavailable:
             yield f"unavailable: {candidate.name}: {candidate.unavailable}"
-        if candidate.shared_code:
-            shared = ", ".join(candidate.shared_code)
-            yield f"{candidate.name} has no kernel for {shared}: the shared array code was checked."
+    for shared in dict.fromkeys(tuple(each.shared_code) for each in document.candidates if each.shared_code):
+        names = [each.name for each in document.candidates if tuple(each.shared_code) == shared]
+        subject = f"{', '.join(names)} {'has' if len(names) == 1 else 'have'}"
+        yield f"{subject} no kernel for {', '.join(shared)}: the shared array code was checked."
     for verdict, label in UNCHECKED.items():
         counts: dict[str, int] = {}
         reasons = []

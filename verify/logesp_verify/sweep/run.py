@@ -132,6 +132,15 @@ class Sweep:
         except DECLINED as error:
             yield from (Record(candidate, check, Outcome("declined", str(error))) for candidate in remaining)
             return
+        outcomes: dict[str, Outcome] = {}
         for candidate in remaining:
-            outcome = judge(candidate, problem, laws and self.decides(candidate))
+            # The shared array code is judged once for each library that runs it.
+            code = (
+                f"shared, in {candidate.device.arrays}"
+                if candidate.uses_shared_code(quantity)
+                else candidate.name
+            )
+            if code not in outcomes:
+                outcomes[code] = judge(candidate, problem, laws and self.decides(candidate))
+            outcome = outcomes[code]
             yield Record(candidate, check, self.policies[candidate.name].noted(case, outcome))

@@ -1,7 +1,8 @@
 """torch tensors, with autograd.
 
 ``tensors`` has the backend's operations. ``solve`` computes the value and gradient once, by any method, out
-of autograd's sight; ``autograd`` then attaches the derivatives. ``ops`` shows both to the compiler and vmap.
+of autograd's sight; ``autograd`` and ``hessian`` then attach the derivatives, as ``context`` allows.
+``ops`` shows the arithmetic to the compiler and vmap, and ``exported`` to torch.export.
 ``internals`` holds every use of torch's private interface.
 """
 

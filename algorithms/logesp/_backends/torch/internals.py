@@ -48,11 +48,18 @@ def in_nested_forward_mode() -> bool:
         return in_forward_mode()
 
 
+def is_batched(incoming: Tensor) -> bool:
+    """Whether a gradient may stand for many, as under ``is_grads_batched``."""
+    try:
+        return bool(torch._C._functorch.is_legacy_batchedtensor(incoming))
+    except AttributeError:
+        return True
+
+
 def may_overwrite_saved_tensors(incoming: Tensor) -> bool:
     """Whether this backward pass is the graph's last, and its incoming gradient is not batched."""
     try:
-        kept = torch._C._autograd._get_current_graph_task_keep_graph()
-        return not (kept or torch._C._functorch.is_legacy_batchedtensor(incoming))
+        return not (torch._C._autograd._get_current_graph_task_keep_graph() or is_batched(incoming))
     except AttributeError:
         return False
 

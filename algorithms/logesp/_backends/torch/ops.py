@@ -13,7 +13,7 @@ from torch import Tensor
 
 from logesp import _validate
 from logesp._backends.torch import internals
-from logesp._backends.torch.solve import Settings, hessian_product, solve
+from logesp._backends.torch.solve import Settings, hessian_product, plain_derivative, solve
 from logesp._quantities import LOSS, QUANTITIES, F
 
 #: ``labels`` is the operand of any quantity.
@@ -58,8 +58,11 @@ def _hessian_product(
     quantity: str = "",
 ) -> Tensor:
     settings = unpack(operand, k, numbers, method, quantity)
-    with internals.autograd_inside_operator():
-        return hessian_product(scores.detach(), operand, orders, settings, vector.detach()).contiguous()
+    problem = scores.detach(), operand, orders, settings, vector.detach()
+    if QUANTITIES[settings.quantity].hessian:
+        return hessian_product(*problem).contiguous()
+    with internals.autograd_inside_operator(), torch.no_grad():
+        return plain_derivative(*problem).contiguous()
 
 
 def _hessian_product_fake(scores: Tensor, *arguments: Any) -> Tensor:
@@ -98,20 +101,6 @@ def _solve_exported(*arguments: Any) -> tuple[Tensor, Tensor]:
     return _solve(*arguments)
 
 
-def _save_exported(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    scores, operand, orders, *ctx.packed = inputs
-    ctx.save_for_backward(scores, operand, orders, output[1])
-    ctx.set_materialize_grads(False)
-
-
-def _backward_exported(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
-    scores, operand, orders, grad = ctx.saved_tensors
-    total = torch.zeros_like(grad) if weight is None else weight[:, None] * grad
-    if vector is not None:
-        total = total + hessian_product(scores, operand, orders, unpack(operand, *ctx.packed), vector)
-    return total, *[None] * 6
-
-
 _define("solve", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve, _solve_fake)
 _define(
     "hessian_product",
@@ -119,6 +108,4 @@ _define(
     _hessian_product,
     _hessian_product_fake,
 )
-# torch.export keeps only what a Function's forward does, so there the operator carries its own backward.
 _define("solve_exported", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve_exported, _solve_fake)
-torch.library.register_autograd("logesp::solve_exported", _backward_exported, setup_context=_save_exported)

@@ -4,7 +4,8 @@ Autograd and the operators see three tensors: the scores, the quantity's operand
 orders if there is a k for each row.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from logesp import _dispatch, _validate
 from logesp._backends.torch import cupy_bridge, internals
 from logesp._method import Array
-from logesp._quantities import QUANTITIES, Query
+from logesp._quantities import QUANTITIES, Quantity, Query
 
 
 class Settings(NamedTuple):
@@ -25,22 +26,50 @@ class Settings(NamedTuple):
     method: str
 
 
-def _query(n: int, operand: Tensor | None, orders: Tensor | None, settings: Settings) -> Query:
-    quantity = QUANTITIES[settings.quantity]
-    k = settings.k if orders is None else _validate.orders(orders, n, quantity.lowest_k)
-    return Query(quantity, k, settings.tau, (operand,) if quantity.operands else (), settings.parameters)
+def _query(
+    quantity: Quantity, n: int, operands: tuple[Any, ...], orders: Tensor | None, settings: Settings
+) -> Query:
+    k = settings.k if orders is None else _validate.orders(_host_orders(orders), n, quantity.lowest_k)
+    return Query(
+        quantity, k, settings.tau, tuple([each for each in operands if each is not None]), settings.parameters
+    )
+
+
+def _host_orders(orders: Tensor) -> Any:
+    # Under a transform a tensor has no memory to share, but can still be listed.
+    return orders if internals.under_transform() else _to_host(orders)
 
 
 def solve(
     scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, want_grad: bool
 ) -> tuple[Tensor, Tensor | None]:
     """Value and gradient of real tensors that carry no graph."""
-    method, n = settings.method, scores.shape[1]
-    arrays, query = _dispatch.find(method).device.arrays, _query(n, operand, orders, settings)
+    query = _query(QUANTITIES[settings.quantity], scores.shape[-1], (operand,), orders, settings)
+    return _solve(settings.method, scores, query, want_grad)
+
+
+def hessian_product(
+    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, vector: Tensor
+) -> Tensor:
+    """The Hessian of each row times a vector, for real tensors that carry no graph."""
+    quantity, method = QUANTITIES[settings.quantity].hessian, settings.method
+    assert quantity is not None
+    if _dispatch.find(method).device.arrays == "cupy":  # It would run the same shared code as torch does.
+        method = "torch"
+    if operand is not None and scores.ndim > 2:  # The loss's product is put together in array code.
+        rows, flat = scores.flatten(0, 1), vector.flatten(0, 1)
+        return hessian_product(rows, operand, orders, settings, flat).view(scores.shape)
+    return _solve(
+        method, scores, _query(quantity, scores.shape[-1], (operand, vector), orders, settings), False
+    )[0]
+
+
+def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
+    arrays, n = _dispatch.find(method).device.arrays, scores.shape[-1]
     # Apple's GPUs have no float64, in which the torch method works.
     if (arrays == "torch" and not scores.is_mps) or (arrays == "cupy" and scores.is_cuda):
-        if operand is not None and operand.is_cpu:
-            query.moved(Tensor.numpy).check_operands(n)
+        if query.operands and query.operands[0].is_cpu:
+            query.check_operands(n, _to_host)
         query = query.moved(lambda tensor: tensor.to(scores.device, non_blocking=True))
         return (_dispatch.solve if arrays == "torch" else cupy_bridge.solve)(method, scores, query, want_grad)
     query = query.moved(_to_host)
@@ -58,27 +87,36 @@ def _from_host(array: Array, like: Tensor) -> Tensor:
     return tensor if like.is_cpu else tensor.to(like.device)
 
 
-def hessian_product(
-    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, vector: Tensor
+def plain_derivative(
+    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, *vectors: Tensor
 ) -> Tensor:
-    """The Hessian of each row times a vector, in O(nk) and itself differentiable to any order.
+    """The gradient's derivative along each vector in turn, in O(nk) and itself differentiable to any order.
 
-    The Hessian is symmetric, so this is one reverse pass over the gradient in plain operations.
+    Such derivatives are symmetric, so each is one reverse pass over the last, in plain operations.
     """
     if scores.is_mps:
-        return hessian_product(scores.cpu(), operand, orders, settings, vector.cpu()).to(scores.device)
-    query = _query(scores.shape[1], operand, orders, settings).moved(lambda tensor: tensor.to(scores.device))
+        on_cpu = (vector.cpu() for vector in vectors)
+        return plain_derivative(scores.cpu(), operand, orders, settings, *on_cpu).to(scores.device)
+    n = scores.shape[-1]
+    query = _query(QUANTITIES[settings.quantity], n, (operand,), orders, settings)
+    query = query.moved(lambda tensor: tensor.to(scores.device))
 
-    def gradient(rows: Tensor) -> Tensor:
-        return _dispatch.solve("torch", rows, query, True)[1]  # type: ignore[return-value]
+    def derivative(rows: Tensor, along: tuple[Tensor, ...]) -> Tensor:
+        if along:
+            return _pulled_back(lambda each: derivative(each, along[1:]), rows, along[0])
+        return _dispatch.solve("torch", rows.reshape(-1, n), query, True)[1].reshape(rows.shape)  # type: ignore[union-attr]
 
+    return derivative(scores, vectors)
+
+
+def _pulled_back(gradient: Callable[[Tensor], Tensor], scores: Tensor, vector: Tensor) -> Tensor:
     if internals.under_transform():
         return torch.func.vjp(gradient, scores)[1](vector)[0]  # type: ignore[no-any-return]
     # torch.func would refuse to run under saved-tensor hooks, such as those of save_on_cpu.
     rows, vector = scores.clone(), vector.clone()  # These require grad only if a graph is being built.
-    keep_graph = rows.requires_grad or vector.requires_grad
+    keep_graph = torch.is_grad_enabled()
     with torch.enable_grad():
         grad = gradient(rows if rows.requires_grad else rows.requires_grad_())
     if not grad.requires_grad:  # τ = 0
         return vector * 0
-    return torch.autograd.grad(grad, rows, vector, create_graph=keep_graph)[0]
+    return torch.autograd.grad(grad, rows, vector, create_graph=keep_graph, materialize_grads=True)[0]

@@ -1,5 +1,6 @@
 """The backend's operations on tensors. torch.compile traces all of this."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ from torch.autograd.forward_ad import unpack_dual
 from logesp import _validate
 from logesp._backends.base import Operations
 from logesp._backends.torch import internals, ops
-from logesp._backends.torch.autograd import is_plain, solve_eagerly, solve_traceably
+from logesp._backends.torch.autograd import gradient_eagerly, solve_eagerly, solve_traceably
+from logesp._backends.torch.context import is_plain, is_recorded
+from logesp._backends.torch.exported import solve_exported
+from logesp._backends.torch.hessian import multiply_eagerly
 from logesp._backends.torch.solve import Settings, solve
-from logesp._method import Result
-from logesp._quantities import Operand, Query
+from logesp._method import Array, Result
+from logesp._quantities import HESSIAN, F, Query
 
 
 class _Torch(Operations):
@@ -56,28 +60,66 @@ class _Torch(Operations):
             return _validate.orders(k, n, lowest)
         return _integer_tensor("k", k)
 
-    def operand(self, operand: Operand, value: Any, n: int) -> Tensor:
-        return _integer_tensor(operand.name, value)
+    def integers(self, name: str, check: Callable[[Any, int], Array], value: Any, n: int) -> Tensor:
+        return _integer_tensor(name, value)
+
+    def reals(self, name: str, value: Any, like: Tensor) -> Tensor:
+        if not isinstance(value, Tensor):
+            value = torch.as_tensor(
+                value
+                if torch.compiler.is_compiling()
+                else _validate.real_array(name, value).astype(np.float64)
+            )
+        if value.is_complex():
+            raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {value.dtype}")
+        return value.to(like.dtype).to(like.device)  # type: ignore[no-any-return]
+
+    def is_on_host(self, scores: Tensor) -> bool:
+        return is_plain(scores) and scores.is_cpu
+
+    def is_differentiated(self, scores: Tensor) -> bool:
+        return is_recorded(scores)
+
+    def strides(self, scores: Tensor) -> tuple[int, ...]:
+        return scores.stride()
 
     def broadcast_to(self, array: Tensor, shape: tuple[int, ...]) -> Tensor:
         return array.expand(shape)
 
+    def to_host(self, array: Tensor) -> Array:
+        return array.numpy(force=True)
+
     def solve(self, method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
-        k: Any = query.k
-        k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
-        settings = Settings(query.quantity.name, k, query.tau, query.parameters, method)
-        (operand,) = query.operands or (None,)
-        return _solve_differentiably(rows, operand, orders, settings, want_grad)
+        operand, orders, settings = _problem(method, query)
+        if query.quantity is not HESSIAN:
+            return _solve_differentiably(rows, operand, orders, settings, want_grad)
+        if torch.compiler.is_compiling():
+            import logesp._backends.torch.dynamo  # noqa: F401
+        return multiply_eagerly(rows, None, orders, Settings(F.name, *settings[1:]), operand), None
+
+    def gradient(self, method: str, rows: Tensor, query: Query) -> Array:
+        if is_plain(rows) and is_recorded(rows):
+            return gradient_eagerly(rows, _problem(method, query))
+        return self.solve(method, rows, query, True)[1]
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if is_plain(rows):  # No method will run, and so none will check them.
             _validate.orders(query.k, rows.shape[1], query.quantity.lowest_k)
             if all(operand.is_cpu for operand in query.operands):
                 query.check_operands(rows.shape[1])
+        if query.quantity.per_score:
+            return rows * 0, None
         return rows.sum(-1), rows * 0 if want_grad else None
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
         return array.to(dtype)
+
+
+def _problem(method: str, query: Query) -> tuple[Any, Tensor | None, Settings]:
+    k: Any = query.k
+    k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
+    (operand,) = query.operands or (None,)
+    return operand, orders, Settings(query.quantity.name, k, query.tau, query.parameters, method)
 
 
 def _solve_differentiably(
@@ -85,7 +127,7 @@ def _solve_differentiably(
 ) -> tuple[Tensor, Tensor | None]:
     """``solve``, with derivatives attached in the cheapest way that is right for the context."""
     if is_plain(scores):
-        if not (scores.requires_grad and torch.is_grad_enabled()):
+        if not is_recorded(scores):
             return solve(scores.detach(), operand, orders, settings, return_grad)
         if not return_grad:
             return solve_eagerly(scores, (operand, orders, settings), "none"), None
@@ -93,7 +135,7 @@ def _solve_differentiably(
         import logesp._backends.torch.dynamo  # noqa: F401
     numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
     if torch.compiler.is_exporting():
-        value, grad = torch.ops.logesp.solve_exported(scores, operand, orders, k, numbers, method, quantity)
+        value, grad = solve_exported(scores, operand, orders, k, numbers, method, quantity)
     else:
         value, grad = solve_traceably(scores, operand, orders, numbers, k, method, quantity, return_grad)
     return value, grad if return_grad else None

@@ -40,4 +40,5 @@ METHOD = Method(
     work=lambda n, k: 500 + 3 * n if k <= 10 else 4000 + 10 * n,
     takes_hard_limit=True,
     takes_stacks=True,
+    has_all_orders=True,
 )

@@ -88,3 +88,11 @@ def extract(
     while size and places[size - 1] >= n:  # The padding is active if there is no lower limit.
         size -= 1
     return Active(active, places, size, certain, certain_sum + sum_error)
+
+
+@inline
+def active_scores(row: Row, scores: Pointer, low: float, high: float, beyond: int, share: float) -> Active:
+    """The whole row, unless so many scores lie ``beyond`` the limits that it pays to extract the rest."""
+    if 2 * beyond > row.n:
+        return extract(row, scores, row.n, low, high, share, row.grad)  # type: ignore[no-any-return]
+    return Active(scores, view(row.scratch, np.int32), row.n, 0, 0.0)

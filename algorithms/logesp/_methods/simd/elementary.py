@@ -55,6 +55,13 @@ exact_margin = inline(_margin.exact_margin)
 
 
 @inline
+def fold(settled: Vector, pending: Vector) -> tuple[Vector, Vector]:
+    """Add a block's sum to a running one. What that loses starts the next block."""
+    after = settled + pending
+    return after, pending - (after - settled)
+
+
+@inline
 def negligible(like: Vector) -> float:
     """A weight below 2 to this power is 0: far under what the tail unit sees, yet never subnormal."""
     return by_precision(like, -100.0, -900.0)  # type: ignore[no-any-return]

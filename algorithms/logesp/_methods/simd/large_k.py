@@ -4,31 +4,24 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.active import Active, centre_of, count_beyond, extract, reach
+from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, reach
 from logesp._methods.simd.batch import Batch, Row, row_of
 from logesp._methods.simd.hard import settle, sum_without_overflow
+from logesp._methods.simd.inversion import invert, space_for
 from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.loss import finish, rivals
 from logesp._methods.simd.moments import (
-    MAX_SUMS,
-    NEAR_SPACE,
     far_gradient,
-    near_threshold,
-    sum_moments,
     terms,
 )
 from logesp._methods.simd.scale import LOG2_E, scale_for
 from logesp._methods.simd.spectrum import (
-    TABLE_SPACE,
-    characteristic_function,
     gradient_series,
     near_gradient,
 )
-from logesp._methods.simd.tilt import find_tilt
+from logesp._methods.simd.tilt import SPREAD, find_tilt
 from logesp._methods.simd.vector import (
     Pointer,
-    local,
-    view,
 )
 
 
@@ -49,24 +42,15 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> float:
     under, over = count_beyond(scores, row.n, low, high)
     if not abs(centre) < math.inf or (under == row.n - row.k and not ratio):
         return settle(row, scores, row.n, centre, row.grad)
-    is_sparse = 2 * (under + over) > row.n
-    active = Active(scores, view(weights, np.int32), row.n, 0, 0.0)
-    if is_sparse:
-        active = extract(row, scores, row.n, low, high, share, row.grad)
+    active = active_scores(row, scores, low, high, under + over, share)
+    is_sparse = active.size < row.n
     n, k = active.size, row.k - active.certain
 
     eta, census = find_tilt(active.scores, n, k - 0.5, centre, scale_for(scores, tau), weights)
-    variance = census.low_v + census.high_v
-    if math.isnan(variance):
+    if math.isnan(census.low_v):
         return math.nan
-
-    sums, table = local(np.float64, MAX_SUMS), local(np.float64, TABLE_SPACE)
-    places, near = local(np.int32, NEAR_SPACE), local(scores, NEAR_SPACE)
-    near_count, log_norm = sum_moments(weights, n, near_threshold(scores, variance), sums, places)
-    for i in range(near_count):
-        near[i] = weights[places[i]]
-    drift = sums[0] + (census.high_count - k)
-    spectrum = characteristic_function(sums, drift, near, near_count, variance, table)
+    space = space_for(weights)
+    spectrum, near_count, log_norm = invert(space, n, k, census, SPREAD)
 
     if ratio:
         value = eta / LOG2_E + math.log(spectrum.at_k / spectrum.below_k)
@@ -86,11 +70,11 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> float:
 
     if row.want_grad:
         grad = weights if is_sparse else row.grad
-        gradient_series(table, spectrum, ratio, terms(scores), sums)
-        far_gradient(weights, n, sums, share, grad)
-        near_gradient(table, spectrum.angles, share, near, near_count)
+        gradient_series(space.table, spectrum, ratio, terms(scores), space.sums)
+        far_gradient(weights, n, space.sums, share, grad)
+        near_gradient(space.table, spectrum.angles, share, space.near, near_count)
         for i in range(near_count):
-            grad[places[i]] = near[i]
+            grad[space.places[i]] = space.near[i]
         for i in range(n if is_sparse else 0):
             row.grad[active.places[i]] = grad[i]
     return value

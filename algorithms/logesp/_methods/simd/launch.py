@@ -1,6 +1,9 @@
 """The kernels as Python sees them: allocate, split the rows into jobs, and call the compiled entries."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +33,51 @@ def logsumexp_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result
 def topk_loss(scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool) -> Result:
     labels = np.ascontiguousarray(labels, np.int64)
     return _solve(regimes.LOSS, scores, None, labels, k, tau, alpha, 0.0, want_grad)
+
+
+def hessian_k(
+    scores: Array, vector: Array, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
+) -> Result:
+    vector = vector.astype(scores.dtype, copy=False)
+    return _solve(regimes.HESSIAN, scores, vector, _NO_INTEGERS, k, tau, 0.0, divisor or tau, True)[1], None
+
+
+def topk_loss_hessian(*arguments: Any) -> Result:
+    from logesp._arrays import loss_hessian
+
+    return loss_hessian.topk_loss_hessian(sys.modules[__name__], *arguments)
+
+
+def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    (rows, n), dtype, nothing = scores.shape, scores.dtype, _NOTHING[scores.itemsize == 8]
+    solve_rows, values = compiled(regimes.ALL_ORDERS, dtype), np.empty((rows, n + 1), dtype)
+
+    def work(numbers: Iterator[int]) -> None:
+        scratch = np.empty(regimes.scratch_size(n), dtype)
+        for r in numbers:
+            ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
+            solve_rows(
+                Batch(
+                    ranked,
+                    nothing,
+                    values[r : r + 1],
+                    values[r],
+                    *[_NO_INTEGERS] * 3,
+                    scratch,
+                    n,
+                    1,
+                    tau,
+                    0.0,
+                    0.0,
+                )
+            )
+
+    threads.share(work, range(rows), min(threads.allowed(), rows))
+    return values, None
+
+
+def compilations(dtype: np.dtype[Any]) -> list[tuple[str, Callable[[], object]]]:
+    return [(f"{dtype}, {entry.description}", partial(compiled, entry, dtype)) for entry in regimes.ENTRIES]
 
 
 def _solve(

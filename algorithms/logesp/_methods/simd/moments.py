@@ -6,7 +6,7 @@ With y = 1 − 2·P(heads), the far coins enter the characteristic function only
 
 import math
 
-from logesp._methods.simd.elementary import two_sum
+from logesp._methods.simd.elementary import fold, two_sum
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.vector import (
     Pointer,
@@ -37,7 +37,7 @@ MAX_SUMS = 2 * MAX_TERMS + 1
 #: The near coins number less than the largest share below, since their variances add up to at most V.
 NEAR_SPACE = 352
 #: Vectors between folds. More would let the rounding errors of tied scores add up.
-_BLOCK = 16
+BLOCK = 16
 
 
 @inline
@@ -83,9 +83,9 @@ def sum_moments(
         pending[j] = settled[j] = zero
     near_count = 0
     log_norm = log_error = 0.0
-    for start in range(0, n, _BLOCK * lanes):
+    for start in range(0, n, BLOCK * lanes):
         excess = zero
-        for i in range(start, min(n, start + _BLOCK * lanes), lanes):
+        for i in range(start, min(n, start + BLOCK * lanes), lanes):
             weight = load(weights, i, zero)
             signed_q, v, y = coin(weight)
             is_near = v > threshold
@@ -101,9 +101,7 @@ def sum_moments(
                 pending[j + 1] = fma(y, power, pending[j + 1])
                 power *= ratio
         for j in range(size):
-            before = settled[j]
-            settled[j] = before + pending[j]
-            pending[j] -= settled[j] - before
+            settled[j], pending[j] = fold(settled[j], pending[j])
         log_norm, error = two_sum(log_norm, _log_of_product(excess))
         log_error += error
     for j in range(size):

@@ -51,14 +51,12 @@ class Regimes(NamedTuple):
     hard: Entry
     small: Entry
     large: Entry
-    #: A short row has at most this many scores on one side of its k-th place.
-    max_few: int = MAX_FEW
     #: 1 for the loss, whose k-th largest counts on either side.
     overlap: int = 0
 
     def _short_orders(self, n: int) -> tuple[int, int]:
         """A row is short up to the first k, and again from the second."""
-        most = min(self.max_few, _most_few(n)) if n <= MAX_SHORT else -1
+        most = _most_few(n) if n <= MAX_SHORT else -1
         return most, n + self.overlap - most
 
     def chain(self, n: int, k: int, tau: float) -> Chain:
@@ -84,11 +82,21 @@ F = Regimes(
     Entry("large_k", "any k"),
 )
 LOSS = F._replace(overlap=1)
+_ANY_HESSIAN = Entry("large_k_hessian", "the Hessian at any k")
+HESSIAN = Regimes(
+    Entry("lanes.hessian", "the Hessian on short rows"),
+    _ANY_HESSIAN,
+    Entry("small_k_hessian", "the Hessian at small k"),
+    _ANY_HESSIAN,
+)
+ALL_ORDERS = Entry("all_orders", "all orders at once")
+
+ENTRIES = tuple(dict.fromkeys((*F[:4], *HESSIAN[:4], ALL_ORDERS)))
 
 
 @lru_cache(maxsize=MAX_SHORT)
 def scratch_size(n: int) -> int:
     """In numbers. A tile has a few vectors a score and a table for each side, and twice that for the Hessian."""
     blocks = n // BLOCK + 1
-    tile = 6 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 1 + BLOCK)
+    tile = 7 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 1 + BLOCK)
     return SCRATCH_ROWS * (n + PADDING) + (2 * MAX_LANES * tile if n <= MAX_SHORT else 0)

@@ -19,7 +19,7 @@ from logesp._methods.simd.head import (
     plus_largest,
     write_head_gradient,
 )
-from logesp._methods.simd.jit import kernel, macro
+from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.loss import loss_and_slope
 from logesp._methods.simd.scale import log_odds, scale_for
 from logesp._methods.simd.select import kth_largest
@@ -31,21 +31,23 @@ from logesp._methods.simd.vector import (
     load_before,
     local,
     native,
+    offset,
     store,
     width,
 )
 
 #: The tail is compiled for this degree too, so that the commonest k do not pay for the largest.
-_SHORT_DEGREE = 5
+SHORT_DEGREE = 5
 _UNSOLVED = (False, 0.0)
+TWICE_HEAD_SPACE = 2 * HEAD_SPACE
 
 
 @kernel
 def _tail_polynomial(
     tail: Tail, k: int, out: Pointer, grad: Pointer, want_grad: bool, scratch: Pointer
 ) -> None:
-    if k <= _SHORT_DEGREE:
-        multiply_tail(tail, out, grad, want_grad, scratch, _SHORT_DEGREE)
+    if k <= SHORT_DEGREE:
+        multiply_tail(tail, out, grad, want_grad, scratch, SHORT_DEGREE)
     else:
         multiply_tail(tail, out, grad, want_grad, scratch, MAX_DEGREE)
 
@@ -59,37 +61,63 @@ def _write_tail_gradient(
     for m in range(1, MAX_DEGREE + 1):
         r = (full[k - m] * plus if m <= k else 0.0) - (full[k - 1 - m] * minus if m < k else 0.0)
         ratios[m - 1] = r if abs(r) > 2.0**-100 else 0.0  # Never subnormal.
-    if k <= _SHORT_DEGREE:
-        tail_gradient(scratch, n, ratios, gain, grad, _SHORT_DEGREE)
+    if k <= SHORT_DEGREE:
+        tail_gradient(scratch, n, ratios, gain, grad, SHORT_DEGREE)
     else:
         tail_gradient(scratch, n, ratios, gain, grad, MAX_DEGREE)
+
+
+@inline
+def head_and_tail(
+    row: Row,
+    temperature: float,
+    space: Pointer,
+    places: Pointer,
+    coefficients: Pointer,
+    weights: Pointer,
+    last: Pointer,
+) -> tuple[bool, bool, Head]:
+    """Whether this regime can solve the row; whether it has a tail; and its head, in twice HEAD_SPACE.
+
+    Writes the tail's polynomial, and leaves its weights as ``multiply_tail`` does.
+    """
+    fits, threshold, size = find_head(row, space, places)
+    head_weights = offset(space, HEAD_SPACE)
+    centre = kth_largest(space, size, row.k, head_weights, last) if fits and size >= row.k else threshold
+    head, scale, like = (
+        Head(space, places, head_weights, size, centre),
+        scale_for(space, temperature),
+        native(space, -math.inf),
+    )
+    has_tail = lane(log_odds(native(space, threshold), centre, scale), 0) >= negligible(like)
+    # Near ties at a τ under 1e-24 are too rare to cost every row a multiplication.
+    if not (fits and abs(centre) < math.inf) or (has_tail and scale.lift != 1):
+        return False, False, head
+
+    for i in range(0, size, width(like)):
+        store(head_weights, i, exp2(-abs(log_odds(load_before(space, i, size, like), centre, scale))))
+    store(coefficients, 0, one_hot(0, 1.0))
+    if has_tail:
+        tail = Tail(row.scores, row.n, row.label, places, size, centre, scale.rate)
+        _tail_polynomial(tail, row.k, coefficients, weights, row.want_grad, last)
+    return True, has_tail, head
 
 
 @macro
 def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     """Whether this regime can solve the row; and if so F, or the loss if there is a label."""
     n, k, grad, ratio = row.n, row.k, row.grad, row.label >= 0
-    scores, weights, places = local(grad, HEAD_SPACE), local(grad, HEAD_SPACE), local(np.int64, HEAD_SPACE)
-    fits, threshold, size = find_head(row, scores, places)
+    space, places, coefficients = (
+        local(grad, TWICE_HEAD_SPACE),
+        local(np.int64, HEAD_SPACE),
+        local(np.float64, LANES),
+    )
+    fits, has_tail, head = head_and_tail(
+        row, k * tau if ratio else tau, space, places, coefficients, grad, row.scratch
+    )
     if not fits:
         return _UNSOLVED
-    centre = kth_largest(scores, size, k, weights, row.scratch) if size >= k else threshold
-    if not abs(centre) < math.inf:
-        return _UNSOLVED
-
-    scale, like = scale_for(grad, k * tau if ratio else tau), native(grad, -math.inf)
-    for i in range(0, size, width(like)):
-        store(weights, i, exp2(-abs(log_odds(load_before(scores, i, size, like), centre, scale))))
-    head = Head(scores, places, weights, size, centre)
-
-    coefficients, prefixes = local(np.float64, LANES), local(one_hot(0, 1.0), HEAD_SPACE)
-    store(coefficients, 0, one_hot(0, 1.0))
-    has_tail = lane(log_odds(native(grad, threshold), centre, scale), 0) >= negligible(like)
-    if has_tail:
-        if scale.lift != 1:  # Near ties at a τ under 1e-24: too rare to cost every row a multiplication.
-            return _UNSOLVED
-        tail = Tail(row.scores, n, row.label, places, size, centre, scale.rate)
-        _tail_polynomial(tail, k, coefficients, grad, row.want_grad, row.scratch)
+    prefixes, centre = local(one_hot(0, 1.0), HEAD_SPACE), head.centre
     multiply_head(head, coefficients, prefixes)
 
     if ratio:

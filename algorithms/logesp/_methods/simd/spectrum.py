@@ -33,12 +33,12 @@ from logesp._methods.simd.vector import (
     width,
 )
 
-_LANES = 8
+LANES = 8
 #: No variance needs more than 30 angles.
-_MAX_ANGLES = 40
+MAX_ANGLES = 40
 #: Where each quantity starts in the table of angles.
-_SIN, _SIN2_HALF, _COS2_HALF, _REAL, _IMAG = range(0, 5 * _MAX_ANGLES, _MAX_ANGLES)
-TABLE_SPACE = 5 * _MAX_ANGLES
+SIN, SIN2_HALF, COS2_HALF, REAL, IMAG = range(0, 5 * MAX_ANGLES, MAX_ANGLES)
+TABLE_SPACE = 5 * MAX_ANGLES
 
 
 class Spectrum(NamedTuple):
@@ -50,11 +50,11 @@ class Spectrum(NamedTuple):
 
 
 @inline
-def _choose_angles(like: Pointer, variance: float) -> tuple[float, int]:
+def _choose_angles(like: Pointer, variance: float, spread: float) -> tuple[float, int]:
     """A period at which aliases are below e^−depth, and how many angles are above that."""
     depth = by_precision(like, 18.0, 38.0)
-    # Bernstein's bound on the tails of N, and then the distance from its mean to k or k − 2.
-    reach = depth / 3 + math.sqrt(depth * depth / 9 + 2 * depth * variance) + 0.8 * math.sqrt(variance)
+    # Bernstein's bound on the tails of N, and then the distance from its mean to the orders that are read.
+    reach = depth / 3 + math.sqrt(depth * depth / 9 + 2 * depth * variance) + spread * math.sqrt(variance)
     half_period = int(reach / 2) + 1
     period = 2.0 * half_period + 1
     # Without any one coin, |φ| ≤ exp(−(V − ¼)·C/2).
@@ -84,12 +84,21 @@ def _far_factor(
 
 @kernel
 def characteristic_function(
-    sums: Pointer, drift: float, near: Pointer, near_count: int, variance: float, table: Pointer
+    sums: Pointer,
+    drift: float,
+    near: Pointer,
+    near_count: int,
+    variance: float,
+    spread: float,
+    table: Pointer,
 ) -> Spectrum:
-    """Fill the table from the far coins' sums and the near coins' signed weights."""
-    period, angles = _choose_angles(near, variance)
-    at_k = below_k = filled(np.float64, _LANES, 0.0)
-    for first in range(0, angles, _LANES):
+    """Fill the table from the far coins' sums and the near coins' signed weights.
+
+    It will serve orders up to ``spread`` standard deviations from the mean.
+    """
+    period, angles = _choose_angles(near, variance, spread)
+    at_k = below_k = filled(np.float64, LANES, 0.0)
+    for first in range(0, angles, LANES):
         j = lane_numbers(at_k) + first
         sin_half, cos_half = sin_pi(j / period), sin_pi((period / 2 - j) / period)
         sin, chord = 2.0 * sin_half * cos_half, 4.0 * sin_half * sin_half
@@ -103,32 +112,32 @@ def characteristic_function(
         real, imag = real * copies, imag * copies
         at_k += real
         below_k += fma(real, cos, -imag * sin)
-        store(table, _SIN + first, sin)
-        store(table, _SIN2_HALF + first, chord * 0.25)
-        store(table, _COS2_HALF + first, cos_half * cos_half)
-        store(table, _REAL + first, real)
-        store(table, _IMAG + first, imag)
+        store(table, SIN + first, sin)
+        store(table, SIN2_HALF + first, chord * 0.25)
+        store(table, COS2_HALF + first, cos_half * cos_half)
+        store(table, REAL + first, real)
+        store(table, IMAG + first, imag)
     return Spectrum(angles, total(at_k) / period, total(below_k) / period, period)
 
 
 @kernel
 def gradient_series(table: Pointer, spectrum: Spectrum, ratio: bool, size: int, series: Pointer) -> None:
     """π = P(heads) + v·Σ_t (A + y·B)/(1 − v·C). Put A and B in place of φ, and expand the sum in v."""
-    zero = filled(np.float64, _LANES, 0.0)
+    zero = filled(np.float64, LANES, 0.0)
     sums = local(zero, MAX_SUMS)
     for j in range(2 * size):
         sums[j] = zero
     plus = 1 / (spectrum.at_k * spectrum.period)
     minus = 1 / (spectrum.below_k * spectrum.period) if ratio else 0.0
-    for first in range(0, spectrum.angles, _LANES):
-        sin, chord = load(table, _SIN + first, zero), 4.0 * load(table, _SIN2_HALF + first, zero)
-        real, imag = load(table, _REAL + first, zero), load(table, _IMAG + first, zero)
+    for first in range(0, spectrum.angles, LANES):
+        sin, chord = load(table, SIN + first, zero), 4.0 * load(table, SIN2_HALF + first, zero)
+        real, imag = load(table, REAL + first, zero), load(table, IMAG + first, zero)
         # φ/P(k), less φ·e^{it}/P(k − 1) for the loss.
         along, across = fma(chord, minus / 2, plus - minus), -minus * sin
         a = -sin * fma(along, imag, across * real)
         b = -0.5 * chord * fma(along, real, -across * imag)
-        store(table, _REAL + first, a)
-        store(table, _IMAG + first, b)
+        store(table, REAL + first, a)
+        store(table, IMAG + first, b)
         for j in range(0, 2 * size, 2):
             sums[j] += a
             sums[j + 1] += b
@@ -147,7 +156,7 @@ def near_gradient(table: Pointer, angles: int, share: float, near: Pointer, near
         correction = zero
         for j in range(angles - 1, 0, -1):
             # 1 − v·C, in a form that does not cancel.
-            denominator = fma(y * y, table[_SIN2_HALF + j], table[_COS2_HALF + j])
-            correction += fma(y, table[_IMAG + j], table[_REAL + j]) / denominator
+            denominator = fma(y * y, table[SIN2_HALF + j], table[COS2_HALF + j])
+            correction += fma(y, table[IMAG + j], table[REAL + j]) / denominator
         value = add_probability(weight, signed_q, v * correction, share)
         store(near, i, minimum(maximum(value, 0.0), 1.0))

@@ -32,7 +32,7 @@ MAX_DEGREE = 10
 #: Vectors between folds into double. More would let the rounding errors of tied scores add up.
 _BLOCK = 32
 #: Scores weighed at a time: whole blocks, and few enough to be multiplied while they are still in the cache.
-_CHUNK = 4096
+CHUNK = 4096
 
 
 class Tail(NamedTuple):
@@ -59,7 +59,7 @@ def _gain(product: Pointer, factor: Pointer, j: int, start: Vector) -> Vector:
 @kernel
 def _weigh_chunk(tail: Tail, start: int, weights: Pointer) -> None:
     """Write w = 2^((s − c)·rate) for the chunk at ``start``, and 0 for what is not in the tail."""
-    masked, scores, n = fourfold(weights, -math.inf), offset(tail.row, start), min(tail.n - start, _CHUNK)
+    masked, scores, n = fourfold(weights, -math.inf), offset(tail.row, start), min(tail.n - start, CHUNK)
     for i in range(0, n, width(masked)):
         store(weights, i, exp2((load_before(scores, i, n, masked) - tail.centre) * tail.rate))
     for i in range(tail.size):
@@ -89,9 +89,9 @@ def multiply_tail(
         product[j] = lost[j] = zero
 
     for start in range(0, n, _BLOCK * lanes):
-        within = start % _CHUNK
+        within = start % CHUNK
         if within == 0:
-            weights = offset(grad, start) if want_grad and start + _CHUNK < n else scratch
+            weights = offset(grad, start) if want_grad and start + CHUNK < n else scratch
             _weigh_chunk(tail, start, weights)
         for j in range(degree):
             block[j] = almost_zero
@@ -135,9 +135,9 @@ def tail_gradient(scratch: Pointer, n: int, ratios: Pointer, gain: float, grad: 
     r = local(like, MAX_DEGREE)
     for j in range(degree):
         r[j] = full_like(like, ratios[j])
-    for start in range(0, n, _CHUNK):
-        chunk, size = offset(grad, start), min(n - start, _CHUNK)
-        weights = chunk if start + _CHUNK < n else scratch
+    for start in range(0, n, CHUNK):
+        chunk, size = offset(grad, start), min(n - start, CHUNK)
+        weights = chunk if start + CHUNK < n else scratch
         for i in range(0, size, width(like)):
             w = load(weights, i, like)
             value = r[degree - 1]

@@ -1,4 +1,4 @@
-"""Find the tilt η at which the count N of heads has mean about k − ½, and weigh the coins there.
+"""Find the tilt η at which the count N of heads has about a given mean, and weigh the coins there.
 
 A coin is stored as its signed weight: w = 2^−|log odds| ≤ 1, negative for a "high" coin, whose odds are
 above 1. Its less likely side has probability q = w/(1 + w), and its variance is v = q(1 − q).
@@ -27,6 +27,8 @@ from logesp._methods.simd.vector import (
     width,
 )
 
+#: The mean may miss its aim by this many standard deviations.
+SPREAD = 0.8
 #: Vectors between folds into double.
 _BLOCK = 256
 #: Newton's method needs two to five steps. After this many, only bisection is trusted.
@@ -110,7 +112,7 @@ def weigh(row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights
 def find_tilt(
     row: Pointer, n: int, mean: float, centre: float, scale: Scale, weights: Pointer
 ) -> tuple[float, Census]:
-    """η in binary units, and the census there."""
+    """η in binary units, and the census there. ``mean`` is the centre's rank less ½."""
     # The centre is the k-th largest, so the root lies within log 2n of it.
     limit = LOG2_E * math.log(2.0 * n) + 1
     lower, upper, eta, steps, rough = -limit, limit, 0.0, 0, True
@@ -120,7 +122,7 @@ def find_tilt(
         rising = census.low_q + (surplus if surplus > 0 else 0.0)
         falling = census.high_q - (surplus if surplus < 0 else 0.0)
         # This near, P(N = k) and P(N = k − 1) are both within a small factor of the largest.
-        if not (rough or abs(rising - falling) > 0.8 * math.sqrt(census.low_v + census.high_v) - 0.2):
+        if not (rough or abs(rising - falling) > SPREAD * math.sqrt(census.low_v + census.high_v) - 0.2):
             return eta, census
         lower, upper = (eta, upper) if rising > falling else (lower, eta)
         # The logarithm of their ratio is nearly straight in η, where their difference is exponential.

@@ -173,6 +173,11 @@ def native(b: Builder, pointer: Any, value: Any) -> Any:
     return b.broadcast(value, b.result)
 
 
+@returns(lambda pointer, value: VectorType(pointer.dtype, 2 * NATIVE_BITS // pointer.dtype.bitwidth))
+def twofold(b: Builder, pointer: Any, value: Any) -> Any:
+    return b.broadcast(value, b.result)
+
+
 @returns(lambda pointer, value: VectorType(pointer.dtype, 4 * NATIVE_BITS // pointer.dtype.bitwidth))
 def fourfold(b: Builder, pointer: Any, value: Any) -> Any:
     """Four registers' worth: a long chain of operations on it runs as four chains side by side."""
@@ -250,6 +255,11 @@ def maximum(b: Builder, x: Any, y: Any) -> Any:
 def minimum(b: Builder, x: Any, y: Any) -> Any:
     """The smaller, or y if either is NaN."""
     return where(b, b.fcmp_ordered("<", *b.alike(x, y)), x, y)
+
+
+@returns(same)
+def sqrt(b: Builder, x: Any) -> Any:
+    return b.elementwise("sqrt", x)
 
 
 @returns(same)

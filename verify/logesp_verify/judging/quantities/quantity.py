@@ -8,7 +8,6 @@ import numpy as np
 
 from logesp._method import Bound
 from logesp_verify.cases.arguments import Arguments, Array
-from logesp_verify.reference import Exact
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,8 @@ class Quantity:
         ``relaxed(exact, *row's arguments)`` is the exact answer with the error units of a tolerance.
     has_laws
         Whether the identities in ``laws`` are about it.
+    per_score
+        Whether its value has an entry for each score. It then has no gradient, and its operands are keywords.
     """
 
     name: str
@@ -47,9 +48,9 @@ class Quantity:
     function: str
     value_measure: str
     grad_measure: str
-    exact: Callable[..., Exact]
+    exact: Callable[..., Any]
     exact_seconds: Callable[..., float]
-    errors: Callable[[Exact, Any, Array | None, np.dtype[Any], int], dict[str, float]]
+    errors: Callable[[Any, Any, Array | None, np.dtype[Any], int], dict[str, float]]
     bounds: Callable[[Bound], dict[str, float]]
     lowest_k: int = 0
     operands: tuple[str, ...] = ()
@@ -59,5 +60,6 @@ class Quantity:
         np.arange(len(scores)),
     )
     typical: Callable[[Array, int, float], Arguments] = Arguments
-    relaxed: Callable[..., Exact] = lambda exact, *arguments: exact
+    relaxed: Callable[..., Any] = lambda exact, *arguments: exact
     has_laws: bool = False
+    per_score: bool = False

@@ -84,6 +84,16 @@ def constant(b: Builder, like: Any, value: Any) -> Any:
     return _number(b, [b.broadcast(value, vector.type), *derivative])
 
 
+@returns(lambda number, shift: number)
+def recentred(b: Builder, number: Any, shift: Any) -> Any:
+    """The number, with its logarithmic derivative lowered by that of a factor that is 1."""
+    value, *derivative = _parts(b, number)
+    return _number(
+        b,
+        [value, *(_sum_of_products(b, [(b.fneg(_parts(b, shift)[1]), value)], each) for each in derivative)],
+    )
+
+
 @returns(always(types.none))
 def multiply_block(b: Builder, weights: Any, polynomial: Any) -> None:
     _write(b, polynomial, _product(b, _read(b, weights, BLOCK)))

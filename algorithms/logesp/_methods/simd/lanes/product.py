@@ -15,6 +15,7 @@ from logesp._methods.simd.lanes.blocks import (
     multiply_block,
     no_sums,
     read_block,
+    recentred,
 )
 from logesp._methods.simd.vector import Pointer, offset
 
@@ -24,10 +25,12 @@ class Side(NamedTuple):
 
     ``kept`` holds each block's polynomial, and then the terms in which the score stays. ``prefixes`` has the
     product before each block and after the last, up to ``degree``, with a block of zeros round each.
+    With derivatives, ``shifts`` has a number for each block, by which that block's are `recentred`.
     """
 
     weights: Pointer
     kept: Pointer
+    shifts: Pointer
     prefixes: Pointer
     size: int
     degree: int
@@ -51,9 +54,16 @@ def end_of(side: Side) -> Pointer:
 @kernel
 def side_at(space: Pointer, size: int, degree: int) -> Side:
     padded = whole_blocks(size)
-    side = Side(space, offset(space, padded), offset(space, 2 * padded), size, degree)
-    for i in range(BLOCK + (padded // BLOCK + 1) * (degree + 1 + BLOCK)):
-        side.prefixes[i] = constant(space, 0.0)
+    side = Side(
+        space,
+        offset(space, padded),
+        offset(space, 2 * padded),
+        offset(space, 2 * padded + padded // BLOCK),
+        size,
+        degree,
+    )
+    for i in range(BLOCK + (padded // BLOCK + 1) * (degree + 2 + BLOCK) - 1):
+        side.shifts[i] = constant(space, 0.0)
     side.prefixes[BLOCK] = constant(space, 1.0)
     return side
 
@@ -68,9 +78,10 @@ def multiply(side: Side) -> Pointer:
         multiply_block(offset(side.weights, start), offset(side.kept, start))
         block = read_block(offset(side.kept, start))
         before, after = _prefix(side, start), _prefix(side, start + BLOCK)
-        after[0] = before[0]
+        shift = side.shifts[start // BLOCK]
+        after[0] = recentred(before[0], shift)
         for j in range(1, min(side.degree, start + BLOCK) + 1):
-            after[j] = convolved(block, offset(before, j), -1)
+            after[j] = recentred(convolved(block, offset(before, j), -1), shift)
     return after
 
 
@@ -84,5 +95,5 @@ def pull_back(side: Side, suffix: Pointer) -> None:
             outside = accumulated(outside, before[j], offset(suffix, j))
         block = read_block(offset(side.kept, start))
         for j in range(reach + 1 if start else 0):
-            suffix[j] = convolved(block, offset(suffix, j), 1)
+            suffix[j] = recentred(convolved(block, offset(suffix, j), 1), side.shifts[start // BLOCK])
         leave_each_out(offset(side.weights, start), outside, offset(side.kept, start))

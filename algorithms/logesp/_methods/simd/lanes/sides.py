@@ -7,8 +7,6 @@ The centre is the least of the few, and a score's weight is 2^−|log odds| agai
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes.blocks import BLOCK
@@ -22,11 +20,13 @@ from logesp._methods.simd.vector import (
     count,
     fourfold,
     full_like,
+    lane_numbers,
     load,
     local,
     maximum,
     minimum,
     store,
+    store_chosen,
     store_positions,
     tally,
     view,
@@ -80,24 +80,22 @@ def select(scores: Pointer, n: int, sign: float, few: int, largest: Pointer) -> 
 
 
 @kernel
-def locate(scores: Pointer, n: int, split: Split, places: Pointer) -> None:
-    """Write where each of the few is, counted in numbers and laid out in lanes. The first ties are taken."""
-    lanes = width(split.centre)
-    found, slots = local(np.int32, FEW_SPACE), local(np.int32, MAX_LANES)
+def locate(scores: Pointer, n: int, split: Split, places: Pointer, slots: Pointer) -> None:
+    """List where each of the few lies among the many, and where it goes among the few. The first ties are taken.
+
+    Both are counted in numbers, not in vectors.
+    """
+    lanes, slot = width(split.centre), lane_numbers(split.centre)
     # From here up, the next float is the next integer.
-    ties = full_like(split.centre, by_precision(split.centre, 2.0**23, 2.0**52))
+    ties = full_like(slot, by_precision(slot, 2.0**23, 2.0**52))
     last, size = ties + split.places, 0
     for i in range(n):
         is_few = (scores[i] > split.centre) | ((scores[i] == split.centre) & (ties < last))
         ties = tally(ties, scores[i] == split.centre)
-        store_positions(found, size, is_few, i * lanes)
+        store_positions(places, size, is_few, i * lanes)
+        store_chosen(slots, size, is_few, slot)
+        slot += where(is_few, lanes, full_like(slot, 0.0))
         size += count(is_few)
-    for lane in range(lanes):
-        slots[lane] = lane
-    for j in range(size):
-        lane = found[j] & (lanes - 1)
-        places[slots[lane]] = found[j]
-        slots[lane] += lanes
 
 
 @kernel
@@ -110,14 +108,14 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
         store(weights, i, exp2(minimum(-abs(log_odds(load(scores, i, like), repeated, scale)), 0.0)))
 
 
-@inline
-def take_few(many: Pointer, places: Pointer, count: int, few: Pointer) -> None:
+@kernel
+def take_few(many: Pointer, places: Pointer, slots: Pointer, count: int, few: Pointer) -> None:
     """Move ``count`` numbers out from among the many, and leave 0 there."""
     for j in range(count):
-        few[j], many[places[j]] = many[places[j]], 0.0
+        few[int(slots[j])], many[places[j]] = many[places[j]], 0.0
 
 
-@inline
-def put_few(few: Pointer, places: Pointer, count: int, many: Pointer) -> None:
+@kernel
+def put_few(few: Pointer, places: Pointer, slots: Pointer, count: int, many: Pointer) -> None:
     for j in range(count):
-        many[places[j]] = few[j]
+        many[places[j]] = few[int(slots[j])]

@@ -138,7 +138,7 @@ def solve_rows(batch: Batch) -> int:
     like = native(numbers, 0.0)
     lanes, scores = width(like), view(numbers, like)
     rows, starts, places = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(np.int32, FEW_SPACE)
-    largest, own = local(like, MAX_FEW), local(like, 1)
+    largest, own, slots = local(like, MAX_FEW), local(like, 1), local(numbers, FEW_SPACE)
     many = few = side_at(offset(scores, whole_blocks(n)), 0, 0)
 
     first = 0
@@ -161,10 +161,10 @@ def solve_rows(batch: Batch) -> int:
             if size != few.degree:
                 many = side_at(many.weights, n, size)
                 few = side_at(end_of(many), size, size)
-            locate(scores, n, split, places)
+            locate(scores, n, split, places, slots)
             scale = scale_for(numbers, k * batch.tau if is_loss else batch.tau)
             weigh(numbers, n, split.centre, scale, view(many.weights, numbers))
-            take_few(view(many.weights, numbers), places, size * lanes, view(few.weights, numbers))
+            take_few(view(many.weights, numbers), places, slots, size * lanes, view(few.weights, numbers))
             excess, fewer = _multiply_out(few, many, is_loss, want_grad)
             top = 1.0 + excess
 
@@ -193,7 +193,7 @@ def solve_rows(batch: Batch) -> int:
             else:
                 _write_shares(many, sign > 0, factor, scores)
                 _write_shares(few, sign < 0, factor, largest)
-            put_few(view(largest, numbers), places, size * lanes, numbers)
+            put_few(view(largest, numbers), places, slots, size * lanes, numbers)
         for i in range(lanes if is_loss else 0):
             numbers[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
         write(tile, scores, batch.grads)

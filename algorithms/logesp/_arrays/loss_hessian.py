@@ -1,0 +1,69 @@
+"""The Hessian of the loss times a vector, from any method's loss and its Hessian of F.
+
+With g the loss's gradient, y the label, and C⁽ʲ⁾ the covariance at order j among the other scores:
+
+    kτ·H·v = (1 − sigmoid z)·g·(g·v)/|g_y| + |g_y|·(C⁽ᵏ⁾ − C⁽ᵏ⁻¹⁾)·v
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from array_api_compat import device
+
+from logesp._arrays.hessian import normalised, restored
+from logesp._arrays.ops import namespace, positions
+from logesp._method import Array, Orders, Result
+
+
+@np.errstate(all="ignore")
+def topk_loss_hessian(
+    kernels: Any,
+    scores: Array,
+    labels: Array,
+    vector: Array,
+    k: Orders,
+    tau: float,
+    alpha: float,
+    want_grad: bool,
+) -> Result:
+    xp = namespace(scores)
+    if tau == 0:
+        return kernels.hessian_k(scores, vector, 0, tau, False)  # type: ignore[no-any-return]
+    if isinstance(k, int):
+        return xp.astype(_at_order(kernels, scores, labels, vector, k, tau, alpha), scores.dtype), None
+    # Each k has a temperature of its own.
+    product = xp.empty_like(scores)
+    for order in np.unique(k).tolist():
+        rows = xp.asarray(np.flatnonzero(k == order), device=device(scores))
+        part = _at_order(kernels, scores[rows], labels[rows], vector[rows], order, tau, alpha)
+        product[rows] = xp.astype(part, scores.dtype)
+    return product, None
+
+
+def _at_order(
+    kernels: Any, scores: Array, labels: Array, vector: Array, k: int, tau: float, alpha: float
+) -> Array:
+    xp = namespace(scores)
+    is_label = positions(scores.shape[1], scores) == xp.astype(labels[:, None], xp.float64)
+    loss, grad = (
+        xp.astype(each, xp.float64) for each in kernels.topk_loss(scores, labels, k, tau, alpha, True)
+    )
+    direction, size = normalised(vector, scores)
+    slope = -xp.sum(xp.where(is_label, grad, 0.0), axis=1, keepdims=True)
+    own = xp.sum(xp.where(is_label, direction, 0.0), axis=1, keepdims=True)
+    # The rivals' gradients add up to the slope. Dividing by their own sum cancels the errors that they share.
+    rivals = xp.sum(xp.where(is_label, 0.0, grad), axis=1, keepdims=True)
+    rise = xp.sum(grad * (direction - own), axis=1, keepdims=True) / xp.where(rivals == 0, 1.0, rivals)
+    # 1 − sigmoid z, which keeps its digits when taken from the loss, unless that has underflowed.
+    rest = xp.minimum(xp.exp(-loss[:, None] / tau), 1 - k * slope + 8 * xp.finfo(scores.dtype).eps)
+    rest = xp.where(k * slope < 0.5, 1 - k * slope, rest)
+
+    others, direction = xp.where(is_label, -math.inf, scores), xp.astype(direction, scores.dtype)
+    more, fewer = (
+        kernels.hessian_k(others, direction, j, k * tau, False, divisor=1.0)[0] for j in (k, k - 1)
+    )
+    product = grad * (rest * rise) + slope * (more - fewer)
+    # No finite step moves a tie between infinite scores.
+    is_stuck = xp.any(xp.isinf(scores) & (grad != 0), axis=1, keepdims=True) & ~xp.isnan(slope)
+    return restored(xp.where(is_stuck, 0.0, product), size, k * tau)

@@ -1,0 +1,47 @@
+"""The Hessian as a matrix, from its products with the columns of the identity."""
+
+import numpy as np
+
+from logesp._backends.base import Operations
+from logesp._method import Array
+from logesp._quantities import HESSIAN, Query
+
+#: The most entries that the matrices of one call may have: 1 GiB in float64.
+MAX_ENTRIES = 2**27
+#: The most that are computed at a time, unless one matrix has more.
+_AT_A_TIME = 2**20
+
+
+def check_size(count: int, n: int) -> None:
+    if count * n * n > MAX_ENTRIES:
+        raise ValueError(
+            f"the Hessians of {count} row(s) of {n} scores would have more than {MAX_ENTRIES} entries; "
+            "pass vector= for their product with a vector, which takes no more room than the scores"
+        )
+
+
+def hessians(ops: Operations, method: str, rows: Array, query: Query) -> Array:
+    """Shape (rows, n, n), and exactly symmetric."""
+    count, n = rows.shape
+    if not (count and n):
+        return ops.broadcast_to(ops.solve_empty(rows, query, True)[1][:, None], (count, n, n)) * 1
+    place = ops.reals("place", np.arange(n), rows)
+    identity, is_upper = ops.reals("vector", place[:, None] == place, rows), place[:, None] <= place
+    step, parts = max(_AT_A_TIME // (n * n), 1), []
+    for start in range(0, count, step):
+        own, k = rows[start : start + step], query.k
+        shape = (own.shape[0], n, n)
+        scores, vectors = (
+            ops.broadcast_to(each, shape).reshape((-1, n)) for each in (own[:, None], identity)
+        )
+        if not isinstance(k, int):
+            k = ops.broadcast_to(k[start : start + step, None], shape[:2]).reshape((-1,))
+        matrices = ops.solve(method, scores, Query(HESSIAN, k, query.tau, (vectors,)), False)[0].reshape(
+            shape
+        )
+        # Entry i of a product errs in proportion to the i-th variance, so take each pair from the smaller.
+        variances = matrices.reshape((shape[0], -1))[:, :: n + 1]
+        first, second = variances[:, :, None], variances[:, None, :]
+        is_better = (second < first) | ((second == first) & is_upper)
+        parts.append(ops.xp.where(is_better, matrices, matrices.swapaxes(1, 2)))
+    return parts[0] if len(parts) == 1 else ops.xp.concatenate(parts)

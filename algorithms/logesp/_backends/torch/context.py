@@ -1,0 +1,35 @@
+"""What torch is doing round a call, which decides how cheaply its derivatives can be attached."""
+
+import torch
+from torch import Tensor
+
+from logesp._backends.torch import internals
+
+
+def is_differentiated() -> bool:
+    """Whether a derivative may be taken of what is being computed."""
+    return torch.is_grad_enabled() or internals.under_transform() or internals.in_forward_mode()
+
+
+def is_recorded(*tensors: Tensor) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def refuse_nested_forward_mode() -> None:
+    if internals.in_nested_forward_mode():
+        raise NotImplementedError(
+            "torch would silently give 0 for forward mode within forward mode here, as in "
+            "jacfwd(jacfwd(f)); use torch.func.hessian, jacfwd(jacrev(f)) or jacrev(jacfwd(f))"
+        )
+
+
+def is_plain(scores: Tensor) -> bool:
+    """Whether the scores are a real tensor, under no transform, tracer or forward mode."""
+    return not (
+        torch.compiler.is_compiling()
+        or type(scores) not in (Tensor, torch.nn.Parameter)
+        or internals.under_transform()
+        or internals.in_forward_mode()
+        or internals.under_dispatch_mode()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    )

@@ -1,0 +1,26 @@
+"""torch.export keeps only what a Function's forward does, so there the operator carries its own backward."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from logesp._backends.torch.hessian import multiply
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    scores, operand, orders, *ctx.packed = inputs
+    ctx.save_for_backward(scores, operand, orders, output[1])
+    ctx.set_materialize_grads(False)
+
+
+def _backward(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
+    scores, operand, orders, grad = ctx.saved_tensors
+    total = torch.zeros_like(grad) if weight is None else weight[:, None] * grad
+    if vector is not None:
+        total = total + multiply(scores, operand, orders, *ctx.packed[:3], vector, *ctx.packed[3:])
+    return total, *[None] * 6
+
+
+solve_exported = torch.ops.logesp.solve_exported
+torch.library.register_autograd("logesp::solve_exported", _backward, setup_context=_save)

@@ -1,0 +1,90 @@
+"""The Hessian's product under autograd. Only its derivative in the scores, a third one, takes plain operations."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from logesp._backends.torch import internals, ops
+from logesp._backends.torch.context import is_plain, is_recorded, refuse_nested_forward_mode
+from logesp._backends.torch.solve import Settings, hessian_product, plain_derivative
+from logesp._quantities import QUANTITIES
+
+
+class _Product(torch.autograd.Function):
+    """Takes the arguments of the operator ``hessian_product``."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*arguments: Any) -> Tensor:
+        return torch.ops.logesp.hessian_product(*arguments)  # type: ignore[no-any-return]
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+        scores, operand, orders, ctx.k, numbers, ctx.method, vector, ctx.quantity = inputs
+        ctx.save_for_backward(scores, operand, orders, numbers, vector)
+        ctx.save_for_forward(scores, operand, orders, numbers, vector)
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def along_scores(ctx: Any, direction: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():  # Its thousands of plain operations would take minutes to compile.
+            raise NotImplementedError(
+                "third derivatives of F or the loss are available only outside torch.compile"
+            )
+        scores, operand, orders, numbers, vector = ctx.saved_tensors
+        settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
+        return plain_derivative(scores, operand, orders, settings, direction, vector)
+
+    @staticmethod
+    def along_vector(ctx: Any, direction: Tensor) -> Tensor:
+        scores, operand, orders, numbers, _ = ctx.saved_tensors
+        return multiply(scores, operand, orders, ctx.k, numbers, ctx.method, direction, ctx.quantity)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor | None) -> Any:
+        grads: list[Tensor | None] = [None] * 8
+        for place, derivative in ((0, _Product.along_scores), (_VECTOR, _Product.along_vector)):
+            if incoming is not None and ctx.needs_input_grad[place]:
+                grads[place] = derivative(ctx, incoming)
+        return tuple(grads)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        pairs = (tangents[0], _Product.along_scores), (tangents[_VECTOR], _Product.along_vector)
+        return sum(derivative(ctx, tangent) for tangent, derivative in pairs if tangent is not None)
+
+
+#: The place of the vector among those arguments.
+_VECTOR = 6
+_apply: Callable[..., Tensor] = _Product.apply
+
+
+def multiply(
+    scores: Tensor,
+    operand: Any,
+    orders: Any,
+    k: int,
+    numbers: Tensor,
+    method: str,
+    vector: Tensor,
+    quantity: str = "",
+) -> Tensor:
+    """Under any transform or compiler."""
+    refuse_nested_forward_mode()
+    if scores.ndim > 2:  # The operator takes only matrices.
+        rows, flat = scores.flatten(0, 1), vector.reshape(-1, scores.shape[-1])
+        return multiply(rows, operand, orders, k, numbers, method, flat, quantity).view(scores.shape)
+    return _apply(scores, operand, orders, k, numbers, method, vector, quantity)
+
+
+def multiply_eagerly(scores: Tensor, operand: Any, orders: Any, settings: Settings, vector: Tensor) -> Tensor:
+    """With no operator or Function in between, where nothing is watching."""
+    is_direct = is_plain(scores) and is_plain(vector) and not internals.is_batched(vector)
+    if is_direct and not is_recorded(scores, vector) and QUANTITIES[settings.quantity].hessian:
+        return hessian_product(scores.detach(), operand, orders, settings, vector.detach())
+    return multiply(
+        scores, operand, orders, settings.k, ops.pack(settings), settings.method, vector, settings.quantity
+    )

@@ -1,0 +1,17 @@
+"""The vector that a Hessian multiplies is scaled to a size of about 1, and the product scaled back."""
+
+import math
+
+from logesp._methods.simd.jit import inline
+from logesp._methods.simd.vector import Vector, by_precision, maximum, minimum, narrow, sqrt, widen
+
+
+@inline
+def scales_for(size: Vector, divisor: float) -> tuple[Vector, Vector]:
+    """What to multiply the vector by, given its largest magnitude; and the product, twice over.
+
+    It takes two factors, since size/τ may overflow where the product is 0.
+    """
+    limit = by_precision(size, 2.0**126, 2.0**1022)
+    size = minimum(maximum(size, 1 / limit), limit)
+    return 1.0 / size, narrow(minimum(sqrt(widen(size)) / math.sqrt(divisor), limit), size)
