@@ -47,6 +47,8 @@ _EXP2_DOUBLE = (
 _SIN_PI = tuple((-1) ** m * math.pi ** (2 * m + 1) / math.factorial(2 * m + 1) for m in range(11))
 #: Taylor's series of 2·(atanh(s) − s)/s³ in s², to below ε/10 at |s| = 0.172.
 _ATANH = tuple(2 / (2 * m + 3) for m in range(10))
+#: log 2 in two parts, of which the first has exact multiples.
+_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 #: Added to a number, these leave its nearest integer in the lowest bits of the significand.
 _ROUNDER_SINGLE, _ROUNDER_DOUBLE = 1.5 * 2.0**23, 1.5 * 2.0**52
 
@@ -69,12 +71,22 @@ def negligible(like: Vector) -> float:
 
 @inline
 def exp2(u: Vector) -> Vector:
-    """2^u for u ≤ 0, to a rounding error or so; exactly 0 where negligible, and NaN for NaN."""
+    """2^u for u ≤ 1, to a rounding error or so; exactly 0 where negligible, and NaN for NaN."""
     rounder = by_precision(u, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023)
     biased = u + rounder
     fraction = u - (biased - rounder)
     power = polynomial(fraction, by_precision(u, _EXP2_SINGLE, _EXP2_DOUBLE))
     return where(u < negligible(u), 0.0, power * shift_bits(biased, by_precision(u, 23, 52)))
+
+
+@inline
+def exp(x: Vector) -> Vector:
+    """e^x in double for x ≤ 0, to a rounding error or two, and down into the subnormals."""
+    x = maximum(x, -800.0)
+    half = (x * (0.5 / math.log(2)) + _ROUNDER_DOUBLE) - _ROUNDER_DOUBLE
+    reduced = fma(half, -2 * _LOG_2_LOW, fma(half, -2 * _LOG_2_HIGH, x)) * (1 / math.log(2))
+    root = shift_bits(half + (_ROUNDER_DOUBLE + 1023), 52)
+    return exp2(reduced) * root * root
 
 
 @inline

@@ -64,7 +64,7 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     head, shares, places = (
         local(row.scores, HEAD_SPACE),
         local(row.scores, HEAD_SPACE),
-        local(np.int64, HEAD_SPACE),
+        local(np.int32, HEAD_SPACE),
     )
     fits, _, size = find_head(row, head, places)
     if not fits or size < row.k:

@@ -15,24 +15,31 @@ from logesp._methods.simd.vector import (
     Vector,
     bits,
     by_precision,
+    count,
     filled,
     fma,
     full_like,
     lane_numbers,
     load,
     load_before,
-    lowest_bit,
+    local,
     maximum,
+    native,
+    offset,
     shift_down,
     shift_up,
     store,
+    store_positions,
     total,
     where,
+    width,
 )
 
 MAX_K = MAX_DEGREE
 _MAX_HEAD = 64
-HEAD_SPACE = _MAX_HEAD + GROUP
+#: In a longer row, few groups of scores hold any of the head.
+_SPARSE_PAST = 2000
+HEAD_SPACE = _MAX_HEAD + 2 * GROUP
 #: A polynomial is one vector of doubles, a coefficient a lane. Twelve would do, but between the steps of a
 #: loop LLVM takes apart any vector whose length is no power of two.
 LANES = 16
@@ -61,19 +68,52 @@ def find_head(row: Row, head: Pointer, places: Pointer) -> tuple[bool, float, in
         maxima = maximum(load_before(scores, i, n, masked), maxima)
     store(head, 0, maxima)
     rank = 2 * k + (label >= 0)
-    threshold = at_rank(head, ranks(head, n if n < GROUP else GROUP), rank) if n >= rank else -math.inf
+    threshold = at_rank(head, ranks(head, head, n if n < GROUP else GROUP), rank) if n >= rank else -math.inf
 
-    size = 0
-    for i in range(0, n, GROUP):
-        above = bits(~(load_before(scores, i, n, masked) <= threshold))
-        while above:
-            place = i + lowest_bit(above)
-            if size == _MAX_HEAD or not scores[place] < math.inf:
-                return False, threshold, size
-            head[size], places[size] = scores[place], place
-            size += place != label
-            above &= above - 1
-    return True, threshold, size
+    size, like = 0, native(scores, -math.inf)
+    for start in range(0, n, GROUP):
+        # On a short row most groups hold one, and a branch would be guessed wrong.
+        if n <= _SPARSE_PAST or bits(~(load_before(scores, start, n, masked) <= threshold)):
+            for i in range(start, start + GROUP, width(like)):
+                above = ~(load_before(scores, i, n, like) <= threshold)
+                store_positions(places, size, above, i)
+                size += count(above)
+            if size > _MAX_HEAD:
+                return False, threshold, 0
+    kept, is_finite = 0, True
+    for i in range(size):
+        head[kept], places[kept] = scores[places[i]], places[i]
+        is_finite &= head[kept] < math.inf
+        kept += places[kept] != label
+    return is_finite, threshold, kept
+
+
+@inline
+def trim_head(
+    k: int, scores: Pointer, places: Pointer, size: int, threshold: float
+) -> tuple[int, float, float]:
+    """Keep the scores above the 2k-th largest, those up to the k-th largest first, so that no branch is random.
+
+    Gives how many they are, and the 2k-th and the k-th largest.
+    """
+    if size < k:
+        return size, threshold, threshold
+    masked = filled(scores, GROUP, -math.inf)
+    store(scores, size, masked)
+    cut = centre = math.inf
+    for start in range(0, size, GROUP):
+        group = offset(scores, start)
+        larger = ranks(group, scores, size)
+        centre, cut = min(centre, at_rank(group, larger, k)), min(cut, at_rank(group, larger, 2 * k))
+    cut = cut if size >= 2 * k else threshold
+    high_scores, high_places, lows, highs = local(scores, LANES), local(places, LANES), 0, 0
+    for i in range(size):
+        score, place = scores[i], places[i]
+        scores[lows], places[lows], high_scores[highs], high_places[highs] = score, place, score, place
+        lows, highs = lows + ((score > cut) & (score <= centre)), highs + (score > centre)
+    for i in range(highs):
+        scores[lows + i], places[lows + i] = high_scores[i], high_places[i]
+    return lows + highs, cut, centre
 
 
 @inline

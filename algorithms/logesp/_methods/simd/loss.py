@@ -5,9 +5,8 @@ import math
 import numpy as np
 
 from logesp._methods.simd.batch import SCRATCH_ROWS, Row, scratch_row
-from logesp._methods.simd.elementary import exact_margin, exp2, log1p
+from logesp._methods.simd.elementary import exact_margin, exp, log1p
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.scale import LOG2_E
 from logesp._methods.simd.vector import (
     Pointer,
     Vector,
@@ -34,9 +33,7 @@ def losses_and_slopes(
     in_range = abs(margin) < math.inf
     hinge = where(in_range, margin / k, 2.0 * (alpha / 2 + (0.5 * rival - 0.5 * mine) / k))
     z = where(margin == 0.0, 0.0, where(in_range, margin / (k * tau), hinge / tau)) + log_ratio
-    # Squared, since exp2 gives 0 well before a double underflows.
-    root = exp2(abs(z) * (-LOG2_E / 2))
-    decay = root * root
+    decay = exp(-abs(z))
     loss = where(z > 0.0, hinge + tau * log_ratio, 0.0) + tau * log1p(decay)
     slope = where(z > 0.0, 1.0, decay) / ((1.0 + decay) * k)
 

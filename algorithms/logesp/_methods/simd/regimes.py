@@ -14,11 +14,8 @@ from logesp._methods.simd import jit
 from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, batch_type
 from logesp._methods.simd.head import MAX_K
 from logesp._methods.simd.lanes.blocks import BLOCK
-from logesp._methods.simd.lanes.sides import MAX_FEW
+from logesp._methods.simd.lanes.sides import MAX_FEW, MAX_SHORT
 from logesp._methods.simd.lanes.tile import MAX_LANES
-
-#: Up to this length, rows go one to a lane.
-MAX_SHORT = 256
 
 
 class Entry(NamedTuple):
@@ -97,6 +94,6 @@ ENTRIES = tuple(dict.fromkeys((*F[:4], *HESSIAN[:4], ALL_ORDERS)))
 @lru_cache(maxsize=MAX_SHORT)
 def scratch_size(n: int) -> int:
     """In numbers. A tile has a few vectors a score and a table for each side, and twice that for the Hessian."""
-    blocks = n // BLOCK + 1
-    tile = 7 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 1 + BLOCK)
+    blocks = 2 * (n // BLOCK + 1)
+    tile = 5 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 2 + BLOCK)
     return SCRATCH_ROWS * (n + PADDING) + (2 * MAX_LANES * tile if n <= MAX_SHORT else 0)

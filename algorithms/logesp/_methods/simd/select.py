@@ -30,14 +30,14 @@ _GOLDEN = 2654435769
 
 
 @inline
-def ranks(values: Pointer, n: int) -> Vector:
-    """For each of GROUP values, how many of the first n exceed it."""
+def ranks(values: Pointer, among: Pointer, n: int) -> Vector:
+    """For each of GROUP values, how many of n others exceed it."""
     # From here up, the next float is the next integer.
     start = by_precision(values, 2.0**23, 2.0**52)
     larger = filled(values, GROUP, start)
     group = load(values, 0, larger)
     for i in range(n):
-        larger = tally(larger, values[i] > group)
+        larger = tally(larger, among[i] > group)
     return larger - start
 
 
@@ -68,7 +68,7 @@ def kth_largest(row: Pointer, n: int, k: int, spare: Pointer, other: Pointer) ->
     while n > GROUP:
         for j in range(GROUP):
             sample[j] = row[(((j + 1) * _GOLDEN & 0xFFFFFFFF) * n) >> 32]
-        larger = ranks(sample, GROUP)
+        larger = ranks(sample, sample, GROUP)
         expected = GROUP * k / n
         reach = 1 + _BRACKET * math.sqrt(expected * (1 - k / n))
         high = at_rank(sample, larger, expected - reach)
@@ -83,4 +83,4 @@ def kth_largest(row: Pointer, n: int, k: int, spare: Pointer, other: Pointer) ->
         row, n, k = spare, size, k - over
         spare, other = other, spare
     store(sample, 0, load_before(row, 0, n, filled(row, GROUP, -math.inf)))
-    return at_rank(sample, ranks(sample, n), k)
+    return at_rank(sample, ranks(sample, sample, n), k)

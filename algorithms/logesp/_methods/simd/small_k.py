@@ -17,12 +17,12 @@ from logesp._methods.simd.head import (
     multiply_head,
     one_hot,
     plus_largest,
+    trim_head,
     write_head_gradient,
 )
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.loss import loss_and_slope
 from logesp._methods.simd.scale import log_odds, scale_for
-from logesp._methods.simd.select import kth_largest
 from logesp._methods.simd.tail import MAX_DEGREE, Tail, multiply_tail, tail_gradient
 from logesp._methods.simd.vector import (
     Pointer,
@@ -83,7 +83,7 @@ def head_and_tail(
     """
     fits, threshold, size = find_head(row, space, places)
     head_weights = offset(space, HEAD_SPACE)
-    centre = kth_largest(space, size, row.k, head_weights, last) if fits and size >= row.k else threshold
+    size, threshold, centre = trim_head(row.k, space, places, size if fits else 0, threshold)
     head, scale, like = (
         Head(space, places, head_weights, size, centre),
         scale_for(space, temperature),
@@ -109,7 +109,7 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     n, k, grad, ratio = row.n, row.k, row.grad, row.label >= 0
     space, places, coefficients = (
         local(grad, TWICE_HEAD_SPACE),
-        local(np.int64, HEAD_SPACE),
+        local(np.int32, HEAD_SPACE),
         local(np.float64, LANES),
     )
     fits, has_tail, head = head_and_tail(

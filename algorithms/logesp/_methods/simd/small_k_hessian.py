@@ -37,7 +37,6 @@ from logesp._methods.simd.vector import (
     store,
     store_before,
     total,
-    twofold,
     where,
     width,
 )
@@ -115,7 +114,7 @@ def _sum_powers(row: Row, weights: Pointer, direction: Direction, sums: Pointer,
 @macro
 def _write_tail(row: Row, weights: Pointer, direction: Direction, series: Pointer, degree: int) -> None:
     """The derivative of w·(r₁ − w·(r₂ − …)), where ``series`` alternates that of r_m with m·r_m."""
-    like, terms = twofold(weights, 0.0), local(weights, _SERIES_SPACE)
+    like, terms = fourfold(weights, 0.0), local(weights, _SERIES_SPACE)
     for j in range(2 * degree):
         terms[j] = series[j]
     for i in range(0, row.n, width(like)):
@@ -175,7 +174,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
     """Whether this regime can solve the row."""
     space, places, full = (
         local(row.grad, TWICE_HEAD_SPACE),
-        local(np.int64, HEAD_SPACE),
+        local(np.int32, HEAD_SPACE),
         local(np.float64, LANES),
     )
     weights = scratch_row(row, 1)

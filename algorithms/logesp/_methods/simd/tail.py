@@ -131,16 +131,15 @@ def tail_gradient(scratch: Pointer, n: int, ratios: Pointer, gain: float, grad: 
 
     The weights are where ``multiply_tail`` left them.
     """
-    like = native(grad, 0.0)
-    r = local(like, MAX_DEGREE)
+    like, r = fourfold(grad, 0.0), local(grad, MAX_DEGREE)
     for j in range(degree):
-        r[j] = full_like(like, ratios[j])
+        r[j] = ratios[j]
     for start in range(0, n, CHUNK):
         chunk, size = offset(grad, start), min(n - start, CHUNK)
         weights = chunk if start + CHUNK < n else scratch
         for i in range(0, size, width(like)):
             w = load(weights, i, like)
-            value = r[degree - 1]
+            value = full_like(like, r[degree - 1])
             for j in range(degree - 2, -1, -1):
                 value = fma(-w, value, r[j])
             store_before(chunk, i, size, w * value * gain)

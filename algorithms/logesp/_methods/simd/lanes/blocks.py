@@ -1,4 +1,4 @@
-"""Arithmetic on the polynomial of a block of eight weights, unrolled as it is compiled.
+"""Arithmetic on the polynomial of a block of weights, unrolled as it is compiled.
 
 A number is a vector, or a pair of vectors: a value and its derivative. The same code thus gives the
 gradient and the Hessian. A product Π(1 + w·z) is held without its constant 1, lowest degree first.
@@ -12,7 +12,18 @@ from numba.core import cgutils, types
 
 from logesp._methods.simd.intrinsic import I64, Builder, always, returns, suffix
 
+#: The weights in a block. With derivatives it has half as many, so as to stay in registers.
 BLOCK = 8
+
+
+def _size(pointer: Any) -> int:
+    """Of a Numba type or an LLVM value."""
+    is_pair = (
+        isinstance(pointer.dtype, types.UniTuple)
+        if isinstance(pointer, types.Type)
+        else isinstance(pointer.type.pointee, ir.ArrayType)
+    )
+    return BLOCK // 2 if is_pair else BLOCK
 
 
 def _parts(b: Builder, number: Any) -> Any:
@@ -77,6 +88,11 @@ def _leave_each_out(b: Builder, weights: list[Any], outside: list[Any]) -> list[
     return results
 
 
+@returns(always(types.int64))
+def block_size(b: Builder, like: Any) -> Any:
+    return I64(_size(like))
+
+
 @returns(lambda like, value: types.unliteral(like.dtype))
 def constant(b: Builder, like: Any, value: Any) -> Any:
     """A number like those at the pointer, with derivative 0."""
@@ -96,23 +112,23 @@ def recentred(b: Builder, number: Any, shift: Any) -> Any:
 
 @returns(always(types.none))
 def multiply_block(b: Builder, weights: Any, polynomial: Any) -> None:
-    _write(b, polynomial, _product(b, _read(b, weights, BLOCK)))
+    _write(b, polynomial, _product(b, _read(b, weights, _size(weights))))
 
 
-@returns(lambda pointer: types.UniTuple(pointer.dtype, BLOCK))
+@returns(lambda pointer: types.UniTuple(pointer.dtype, _size(pointer)))
 def read_block(b: Builder, pointer: Any) -> Any:
-    return cgutils.pack_array(b, _read(b, pointer, BLOCK))
+    return cgutils.pack_array(b, _read(b, pointer, _size(pointer)))
 
 
 @returns(lambda polynomial, pointer, step: pointer.dtype if isinstance(step, types.Literal) else None)
 def convolved(b: Builder, polynomial: Any, pointer: Any, step: Any) -> Any:
     """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer. x[0] comes last, being often the largest."""
-    own, *others = _read(b, pointer, BLOCK + 1, step.constant)
+    own, *others = _read(b, pointer, _size(pointer) + 1, step.constant)
     pairs = list(zip(cgutils.unpack_tuple(b, polynomial), others, strict=True))
     return _add(b, own, _sum_of_products(b, reversed(pairs)))
 
 
-@returns(lambda pointer: types.UniTuple(pointer.dtype, BLOCK + 1))
+@returns(lambda pointer: types.UniTuple(pointer.dtype, _size(pointer) + 1))
 def no_sums(b: Builder, like: Any) -> Any:
     return b.result(None)
 
@@ -120,7 +136,7 @@ def no_sums(b: Builder, like: Any) -> Any:
 @returns(lambda sums, factor, pointer: sums)
 def accumulated(b: Builder, sums: Any, factor: Any, pointer: Any) -> Any:
     """sums[i] + factor·x[i], for x at the pointer."""
-    pairs = zip(cgutils.unpack_tuple(b, sums), _read(b, pointer, BLOCK + 1), strict=True)
+    pairs = zip(cgutils.unpack_tuple(b, sums), _read(b, pointer, _size(pointer) + 1), strict=True)
     return cgutils.pack_array(b, [_sum_of_products(b, [(factor, x)], total) for total, x in pairs])
 
 
@@ -130,6 +146,6 @@ def leave_each_out(b: Builder, weights: Any, outside: Any, kept: Any) -> None:
 
     The terms without it go to ``kept``, and those with it replace the weight.
     """
-    results = _leave_each_out(b, _read(b, weights, BLOCK), cgutils.unpack_tuple(b, outside))
+    results = _leave_each_out(b, _read(b, weights, _size(weights)), cgutils.unpack_tuple(b, outside))
     _write(b, kept, [without for without, _ in results])
     _write(b, weights, [with_it for _, with_it in results])

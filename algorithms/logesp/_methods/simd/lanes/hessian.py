@@ -7,16 +7,27 @@ import numpy as np
 from logesp._methods.simd.batch import Batch, order_of
 from logesp._methods.simd.direction import scales_for
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.lanes.blocks import BLOCK, constant
-from logesp._methods.simd.lanes.product import Side, end_of, multiply, pull_back, side_at, whole_blocks
+from logesp._methods.simd.lanes.blocks import block_size, constant
+from logesp._methods.simd.lanes.product import (
+    Side,
+    blocks_of,
+    end_of,
+    multiply,
+    pull_back,
+    side_at,
+    whole_blocks,
+)
 from logesp._methods.simd.lanes.sides import (
-    FEW_SPACE,
     MAX_FEW,
+    MOVES_SPACE,
+    Moves,
+    arrangement,
+    buffer_size,
     locate,
-    put_few,
+    move_back,
+    move_out,
     select,
     sign_and_few,
-    take_few,
     weigh,
 )
 from logesp._methods.simd.lanes.tile import MAX_LANES, read, tile_at, write
@@ -27,7 +38,6 @@ from logesp._methods.simd.vector import (
     Vector,
     address,
     aligned,
-    bits,
     fma,
     full_like,
     local,
@@ -43,22 +53,27 @@ from logesp._methods.simd.vector import (
 _MAX_UNCENTRED = 8
 #: A derivative may be this many times its value, which may itself be near the largest float32.
 _HEADROOM = 256.0
+#: As `arrangement` takes it, for one lane.
+_WORK = 0.7
 
 
 @inline
 def _largest_entry(weights: Pointer, vector: Pointer, n: int) -> Vector:
-    """Set the vector to 0 wherever the weight is, as at a masked score, and give its largest magnitude."""
+    """The vector counts only where the weight is not 0, and so not at a masked score."""
     size = full_like(vector[0], 0.0)
     for i in range(n):
-        vector[i] = where(weights[i] > 0.0, vector[i], 0.0)
-        size = maximum(abs(vector[i]), size)
+        size = maximum(where(weights[i] > 0.0, abs(vector[i]), 0.0), size)
     return size
 
 
 @kernel
 def _pair_up(side: Side, weights: Pointer, vector: Pointer, factor: Vector) -> None:
     for i in range(side.size):
-        side.weights[i] = weights[i], weights[i] * (vector[i] * factor * (1 / _HEADROOM))
+        w = weights[i]
+        side.weights[i] = (
+            w,
+            where((w > 0.0) & (abs(factor) > 0.0), w * (vector[i] * factor * (1 / _HEADROOM)), 0.0),
+        )
 
 
 @kernel
@@ -68,17 +83,17 @@ def _centre_blocks(side: Side, own: Pointer, other: Pointer) -> None:
     for m in range(side.degree + 1):
         at_k, one_more = fma(own[m][0], other[m][0], at_k), fma(own[m][0], other[m + 1][0], one_more)
     odds = one_more / at_k
-    for start in range(0, side.size, BLOCK):
+    for i in range(blocks_of(side)):
         mean = zero
-        for i in range(start, start + BLOCK):
-            w, d_w = side.weights[i]
+        for j in range(block_size(own)):
+            w, d_w = side.weights[i * block_size(own) + j]
             mean += d_w * odds / fma(w, odds, 1.0)
-        side.shifts[start // BLOCK] = zero, mean
+        side.shifts[i] = zero, mean
 
 
 @inline
 def _forget_shifts(side: Side) -> None:
-    for i in range(whole_blocks(side.size) // BLOCK):
+    for i in range(blocks_of(side)):
         side.shifts[i] = constant(side.shifts, 0.0)
 
 
@@ -96,10 +111,12 @@ def solve_rows(batch: Batch) -> int:
     n, numbers = batch.n, aligned(address(batch.scratch))
     like = native(numbers, 0.0)
     lanes, scores = width(like), view(numbers, like)
-    weights, vector = offset(scores, whole_blocks(n)), offset(scores, 2 * whole_blocks(n))
-    rows, starts, places = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(np.int32, FEW_SPACE)
-    few_weights, few_vector, slots = local(like, MAX_FEW), local(like, MAX_FEW), local(numbers, FEW_SPACE)
-    many = few = side_at(view(offset(vector, whole_blocks(n)), (like, like)), 0, 0)
+    weights = offset(scores, whole_blocks(n))
+    vector = offset(weights, buffer_size(n))
+    pairs = view(offset(vector, buffer_size(n)), (like, like))
+    rows, starts, largest = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(like, MAX_FEW)
+    moves = Moves(local(np.int32, MOVES_SPACE), local(numbers, MOVES_SPACE))
+    many = few = Side(pairs, pairs, pairs, pairs, 0, 0)
 
     first = 0
     while first < batch.pending.size:
@@ -108,29 +125,28 @@ def solve_rows(batch: Batch) -> int:
         sign, size = sign_and_few(n, k, False)
         size = size if batch.tau > 0 else 0
         read(tile, batch.scores, scores)
-        split = select(scores, n, sign, size, few_weights)
+        split = select(scores, n, sign, size, largest)
         if size == 0:
             for i in range(n):
                 scores[i] = split.poison
             write(tile, scores, batch.grads)
             continue
 
+        sides = arrangement(n, size, _WORK / lanes)
         if size != few.degree:
-            many = side_at(many.weights, n, size)
-            few = side_at(end_of(many), size, size)
-        locate(scores, n, split, places, slots)
+            many = side_at(pairs, offset(pairs, whole_blocks(n)), sides.many, size)
+            few = side_at(end_of(many), offset(end_of(many), whole_blocks(size)), size, size)
         weigh(numbers, n, split.centre, scale_for(numbers, batch.tau), view(weights, numbers))
         read(tile, batch.vectors, vector)
         factor, gain = scales_for(_largest_entry(weights, vector, n), batch.divisor)
         # No finite step moves a score past an infinite centre.
-        is_finite = abs(split.centre) < math.inf
-        for i in range(n if bits(~is_finite) else 0):
-            vector[i] = where(is_finite, vector[i], 0.0)
-        take_few(view(weights, numbers), places, slots, size * lanes, view(few_weights, numbers))
-        take_few(view(vector, numbers), places, slots, size * lanes, view(few_vector, numbers))
+        factor, gain = where(abs(split.centre) < math.inf, factor, 0.0), gain + split.poison
+        moved = locate(scores, n, split, sides, moves)
+        move_out(view(weights, numbers), moves, moved)
+        move_out(view(vector, numbers), moves, moved)
 
-        _pair_up(many, weights, vector, factor)
-        _pair_up(few, few_weights, few_vector, -factor)
+        _pair_up(many, offset(weights, sides.many_at), offset(vector, sides.many_at), factor)
+        _pair_up(few, offset(weights, sides.few_at), offset(vector, sides.few_at), -factor)
         state = start_flushing()
         a, b = multiply(few), multiply(many)
         if size > _MAX_UNCENTRED:
@@ -143,8 +159,8 @@ def solve_rows(batch: Batch) -> int:
         _forget_shifts(many)
         _forget_shifts(few)
 
-        _write_changes(many, 1.0, gain + split.poison, scores)
-        _write_changes(few, -1.0, gain + split.poison, few_weights)
-        put_few(view(few_weights, numbers), places, slots, size * lanes, numbers)
-        write(tile, scores, batch.grads)
+        _write_changes(many, 1.0, gain, offset(weights, sides.many_at))
+        _write_changes(few, -1.0, gain, offset(weights, sides.few_at))
+        move_back(view(weights, numbers), moves, moved)
+        write(tile, weights, batch.grads)
     return 0

@@ -9,6 +9,7 @@ from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes.blocks import (
     BLOCK,
     accumulated,
+    block_size,
     constant,
     convolved,
     leave_each_out,
@@ -42,58 +43,59 @@ def whole_blocks(size: int) -> int:
 
 
 @inline
-def _prefix(side: Side, start: int) -> Pointer:
-    return offset(side.prefixes, BLOCK + (start >> 3) * (side.degree + 1 + BLOCK))
+def blocks_of(side: Side) -> int:
+    return (side.size + block_size(side.kept) - 1) // block_size(side.kept)  # type: ignore[no-any-return]
+
+
+@inline
+def _prefix(side: Side, block: int) -> Pointer:
+    return offset(side.prefixes, block_size(side.kept) + block * (side.degree + 1 + block_size(side.kept)))
 
 
 @inline
 def end_of(side: Side) -> Pointer:
-    return _prefix(side, whole_blocks(side.size) + BLOCK)
+    return _prefix(side, blocks_of(side) + 1)
 
 
 @kernel
-def side_at(space: Pointer, size: int, degree: int) -> Side:
-    padded = whole_blocks(size)
-    side = Side(
-        space,
-        offset(space, padded),
-        offset(space, 2 * padded),
-        offset(space, 2 * padded + padded // BLOCK),
-        size,
-        degree,
-    )
-    for i in range(BLOCK + (padded // BLOCK + 1) * (degree + 2 + BLOCK) - 1):
-        side.shifts[i] = constant(space, 0.0)
-    side.prefixes[BLOCK] = constant(space, 1.0)
+def side_at(weights: Pointer, space: Pointer, size: int, degree: int) -> Side:
+    shifts, blocks = offset(space, whole_blocks(size)), whole_blocks(size) // block_size(space)
+    side = Side(weights, space, shifts, offset(shifts, blocks), size, degree)
+    for i in range(block_size(space) + (blocks + 1) * (degree + 2 + block_size(space))):
+        shifts[i] = constant(space, 0.0)
+    _prefix(side, 0)[0] = constant(space, 1.0)
     return side
 
 
 @kernel
 def multiply(side: Side) -> Pointer:
     """The coefficients of the whole product."""
-    for i in range(side.size, whole_blocks(side.size)):
-        side.weights[i] = constant(side.weights, 0.0)
-    after = side.prefixes
-    for start in range(0, side.size, BLOCK):
-        multiply_block(offset(side.weights, start), offset(side.kept, start))
-        block = read_block(offset(side.kept, start))
-        before, after = _prefix(side, start), _prefix(side, start + BLOCK)
-        shift = side.shifts[start // BLOCK]
-        after[0] = recentred(before[0], shift)
-        for j in range(1, min(side.degree, start + BLOCK) + 1):
-            after[j] = recentred(convolved(block, offset(before, j), -1), shift)
+    size, after = block_size(side.kept), _prefix(side, 0)
+    for i in range(side.size, blocks_of(side) * size):
+        side.weights[i] = constant(after, 0.0)
+    for i in range(blocks_of(side)):
+        polynomial, shift, before, after = (
+            offset(side.kept, i * size),
+            side.shifts[i],
+            after,
+            _prefix(side, i + 1),
+        )
+        multiply_block(offset(side.weights, i * size), polynomial)
+        block, after[0] = read_block(polynomial), recentred(before[0], shift)
+        for j in range(1, min(side.degree, (i + 1) * size) + 1):
+            after[j] = recentred(convolved(block, offset(before, j), -1) if i else polynomial[j - 1], shift)
     return after
 
 
 @kernel
 def pull_back(side: Side, suffix: Pointer) -> None:
     """Split Σ suffix[j]·(coefficient j) in two for each weight. ``suffix`` ends in zeros, and is used up."""
-    for start in range(whole_blocks(side.size) - BLOCK, -1, -BLOCK):
-        before, reach = _prefix(side, start), min(side.degree, start)
-        outside = no_sums(suffix)
+    size = block_size(suffix)
+    for i in range(blocks_of(side) - 1, -1, -1):
+        before, reach, outside = _prefix(side, i), min(side.degree, i * size), no_sums(suffix)
         for j in range(reach, -1, -1):
             outside = accumulated(outside, before[j], offset(suffix, j))
-        block = read_block(offset(side.kept, start))
-        for j in range(reach + 1 if start else 0):
-            suffix[j] = recentred(convolved(block, offset(suffix, j), 1), side.shifts[start // BLOCK])
-        leave_each_out(offset(side.weights, start), outside, offset(side.kept, start))
+        block, shift = read_block(offset(side.kept, i * size)), side.shifts[i]
+        for j in range(reach + 1 if i else 0):
+            suffix[j] = recentred(convolved(block, offset(suffix, j), 1), shift)
+        leave_each_out(offset(side.weights, i * size), outside, offset(side.kept, i * size))

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.lanes.blocks import BLOCK
+from logesp._methods.simd.lanes.blocks import BLOCK, read_block
 from logesp._methods.simd.lanes.product import whole_blocks
+from logesp._methods.simd.lanes.sorting import descending, merge_into
 from logesp._methods.simd.lanes.tile import MAX_LANES
 from logesp._methods.simd.scale import Scale, log_odds
 from logesp._methods.simd.vector import (
@@ -25,6 +26,7 @@ from logesp._methods.simd.vector import (
     local,
     maximum,
     minimum,
+    offset,
     store,
     store_chosen,
     store_positions,
@@ -36,7 +38,9 @@ from logesp._methods.simd.vector import (
 
 #: The few are never more than this.
 MAX_FEW = 64
-FEW_SPACE = (MAX_FEW + 1) * MAX_LANES
+#: Up to this length, rows go one to a lane.
+MAX_SHORT = 256
+MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES
 
 
 class Split(NamedTuple):
@@ -45,6 +49,29 @@ class Split(NamedTuple):
     places: Vector
     #: 0, or NaN in a lane that held one.
     poison: Vector
+
+
+class Arrangement(NamedTuple):
+    """Where the sides lie in a buffer of `buffer_size` vectors, which starts with the rows in order.
+
+    The few move past the rows. The many stay, with gaps of weight 0, unless it pays to pack them too.
+    """
+
+    few_at: int
+    many_at: int
+    many: int
+
+
+class Moves(NamedTuple):
+    """Where in such a buffer each number moves from and to, counted in numbers. The slots are floats."""
+
+    places: Pointer
+    slots: Pointer
+
+
+@inline
+def buffer_size(n: int) -> int:
+    return 2 * whole_blocks(n) + BLOCK
 
 
 @inline
@@ -57,45 +84,52 @@ def sign_and_few(n: int, k: int, is_loss: bool) -> tuple[float, int]:
 def select(scores: Pointer, n: int, sign: float, few: int, largest: Pointer) -> Split:
     """Give the scores their sign, mask any NaN, and write the few in descending order."""
     masked = full_like(scores[0], -math.inf)
-    is_number, block = masked < 0.0, local(masked, BLOCK)
+    is_number, chunks = masked < 0.0, whole_blocks(few) // BLOCK
     for i in range(n):
         is_number = is_number & (scores[i] <= math.inf)
         scores[i] = maximum(scores[i] * sign, masked)
     for i in range(n, whole_blocks(n)):
         scores[i] = masked
-    for j in range(few):
+    for j in range(whole_blocks(few)):
         largest[j] = masked
-    for start in range(0, n, BLOCK):
-        for i in range(BLOCK):
-            block[i] = scores[start + i]
-        for j in range(min(few, start + BLOCK)):
-            held = largest[j]
-            for i in range(BLOCK):
-                held, block[i] = maximum(held, block[i]), minimum(held, block[i])
-            largest[j] = held
+    for i in range(whole_blocks(n) // BLOCK if few else 0):
+        block, last = descending(read_block(offset(scores, i * BLOCK))), min(i, chunks - 1)
+        for j in range(last):
+            block = merge_into(offset(largest, j * BLOCK), block)
+        merge_into(offset(largest, last * BLOCK), block)
     centre, places = largest[few - 1] if few else -masked, full_like(masked, 0.0)
     for j in range(few):
         places += where(largest[j] == centre, 1.0, full_like(masked, 0.0))
     return Split(centre, places, where(is_number, full_like(masked, 0.0), math.nan))
 
 
-@kernel
-def locate(scores: Pointer, n: int, split: Split, places: Pointer, slots: Pointer) -> None:
-    """List where each of the few lies among the many, and where it goes among the few. The first ties are taken.
+@inline
+def arrangement(n: int, few: int, work: float) -> Arrangement:
+    """``work`` is what a coefficient costs, in units of what moving a vector's numbers one by one does."""
+    is_packed = few * (few + 5) * work > n - few
+    few_at = whole_blocks(n)
+    return Arrangement(few_at, few_at + whole_blocks(few) if is_packed else 0, n - few if is_packed else n)
 
-    Both are counted in numbers, not in vectors.
-    """
-    lanes, slot = width(split.centre), lane_numbers(split.centre)
+
+@kernel
+def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Moves) -> int:
+    """List the numbers that move, and give how many they are. Of the ties, the first are among the few."""
+    lanes, zero = width(split.centre), full_like(split.centre, 0.0)
+    few_slot, many_slot = (
+        lane_numbers(zero) + sides.few_at * lanes,
+        lane_numbers(zero) + sides.many_at * lanes,
+    )
     # From here up, the next float is the next integer.
-    ties = full_like(slot, by_precision(slot, 2.0**23, 2.0**52))
-    last, size = ties + split.places, 0
+    ties = full_like(zero, by_precision(zero, 2.0**23, 2.0**52))
+    last, size, is_packed = ties + split.places, 0, zero < sides.many_at
     for i in range(n):
         is_few = (scores[i] > split.centre) | ((scores[i] == split.centre) & (ties < last))
         ties = tally(ties, scores[i] == split.centre)
-        store_positions(places, size, is_few, i * lanes)
-        store_chosen(slots, size, is_few, slot)
-        slot += where(is_few, lanes, full_like(slot, 0.0))
-        size += count(is_few)
+        store_positions(moves.places, size, is_few | is_packed, i * lanes)
+        store_chosen(moves.slots, size, is_few | is_packed, where(is_few, few_slot, many_slot))
+        few_slot, many_slot = few_slot + where(is_few, lanes, zero), many_slot + where(is_few, zero, lanes)
+        size += count(is_few | is_packed)
+    return size
 
 
 @kernel
@@ -109,13 +143,14 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
 
 
 @kernel
-def take_few(many: Pointer, places: Pointer, slots: Pointer, count: int, few: Pointer) -> None:
-    """Move ``count`` numbers out from among the many, and leave 0 there."""
+def move_out(numbers: Pointer, moves: Moves, count: int) -> None:
+    """Leave 0 where they were."""
     for j in range(count):
-        few[int(slots[j])], many[places[j]] = many[places[j]], 0.0
+        place = moves.places[j]
+        numbers[int(moves.slots[j])], numbers[place] = numbers[place], 0.0
 
 
 @kernel
-def put_few(few: Pointer, places: Pointer, slots: Pointer, count: int, many: Pointer) -> None:
+def move_back(numbers: Pointer, moves: Moves, count: int) -> None:
     for j in range(count):
-        many[places[j]] = few[int(slots[j])]
+        numbers[moves.places[j]] = numbers[int(moves.slots[j])]

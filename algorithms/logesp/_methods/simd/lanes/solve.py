@@ -13,14 +13,17 @@ from logesp._methods.simd.elementary import log1p, logarithm, two_sum
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes.product import Side, end_of, multiply, pull_back, side_at, whole_blocks
 from logesp._methods.simd.lanes.sides import (
-    FEW_SPACE,
     MAX_FEW,
+    MOVES_SPACE,
+    Moves,
     Split,
+    arrangement,
+    buffer_size,
     locate,
-    put_few,
+    move_back,
+    move_out,
     select,
     sign_and_few,
-    take_few,
     weigh,
 )
 from logesp._methods.simd.lanes.tile import MAX_LANES, read, tile_at, write
@@ -48,6 +51,8 @@ from logesp._methods.simd.vector import (
 
 #: Scaled by this, no sum of a short row overflows.
 _SHRINK = 2.0**-9
+#: As `arrangement` takes it, for one lane.
+_WORK = 0.4
 
 
 @kernel
@@ -98,18 +103,13 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
 
 
 @kernel
-def _write_shares(side: Side, of_moved: bool, gain: Vector, out: Pointer) -> None:
-    """gain times the chance that each score changes sides, or that it stays."""
+def _write_shares(side: Side, is_loss: bool, of_moved: bool, reciprocal: Vector, gain: Vector) -> None:
+    """Replace the weights by gain times the chance of changing sides, or of staying; or times π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
     chosen = side.weights if of_moved else side.kept
     for i in range(side.size):
-        out[i] = gain * (chosen[i] / (side.weights[i] + side.kept[i]))
-
-
-@kernel
-def _write_differences(side: Side, reciprocal: Vector, gain: Vector, out: Pointer) -> None:
-    """gain·(π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾). The product of the two factors could underflow."""
-    for i in range(side.size):
-        out[i] = side.weights[i] * reciprocal * gain
+        side.weights[i] = gain * (
+            side.weights[i] * reciprocal if is_loss else chosen[i] / (side.weights[i] + side.kept[i])
+        )
 
 
 @inline
@@ -122,14 +122,21 @@ def _count_ties(scores: Pointer, n: int, centre: Vector) -> Vector:
 
 @inline
 def _write_hard_shares(
-    scores: Pointer, n: int, sign: float, split: Split, ties: Vector, is_loss: bool, gain: Vector
+    scores: Pointer,
+    n: int,
+    sign: float,
+    split: Split,
+    ties: Vector,
+    is_loss: bool,
+    gain: Vector,
+    out: Pointer,
 ) -> None:
-    """Replace the scores by the gradient at τ = 0, where the ties share the places that are left."""
+    """The gradient at τ = 0, where the ties share the places that are left."""
     above = gain * (0.0 if is_loss else 1.0)
     at = (full_like(gain, 1.0) if is_loss else split.places if sign > 0 else ties - split.places) / ties
     for i in range(n):
         chosen = scores[i] * sign > split.centre * sign
-        scores[i] = where(scores[i] == split.centre, gain * at, where(chosen, above, gain * 0.0))
+        out[i] = where(scores[i] == split.centre, gain * at, where(chosen, above, gain * 0.0))
 
 
 def solve_rows(batch: Batch) -> int:
@@ -137,9 +144,15 @@ def solve_rows(batch: Batch) -> int:
     numbers = aligned(address(batch.scratch))
     like = native(numbers, 0.0)
     lanes, scores = width(like), view(numbers, like)
-    rows, starts, places = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(np.int32, FEW_SPACE)
-    largest, own, slots = local(like, MAX_FEW), local(like, 1), local(numbers, FEW_SPACE)
-    many = few = side_at(offset(scores, whole_blocks(n)), 0, 0)
+    weights = offset(scores, whole_blocks(n))
+    rows, starts, largest, own = (
+        local(np.int64, MAX_LANES),
+        local(np.int64, MAX_LANES),
+        local(like, MAX_FEW),
+        local(like, 1),
+    )
+    moves, moved = Moves(local(np.int32, MOVES_SPACE), local(numbers, MOVES_SPACE)), 0
+    many = few = Side(weights, offset(weights, buffer_size(n)), weights, weights, 0, 0)
 
     first = 0
     while first < batch.pending.size:
@@ -158,13 +171,14 @@ def solve_rows(batch: Batch) -> int:
             excess, fewer = widen(like), widen(split.places)
             top = widen(ties - split.places) + 1.0
         else:
+            sides = arrangement(n, size, _WORK / lanes)
             if size != few.degree:
-                many = side_at(many.weights, n, size)
-                few = side_at(end_of(many), size, size)
-            locate(scores, n, split, places, slots)
+                many = side_at(offset(weights, sides.many_at), many.kept, sides.many, size)
+                few = side_at(offset(weights, sides.few_at), end_of(many), size, size)
             scale = scale_for(numbers, k * batch.tau if is_loss else batch.tau)
-            weigh(numbers, n, split.centre, scale, view(many.weights, numbers))
-            take_few(view(many.weights, numbers), places, slots, size * lanes, view(few.weights, numbers))
+            weigh(numbers, n, split.centre, scale, view(weights, numbers))
+            moved = locate(scores, n, split, sides, moves)
+            move_out(view(weights, numbers), moves, moved)
             excess, fewer = _multiply_out(few, many, is_loss, want_grad)
             top = 1.0 + excess
 
@@ -184,17 +198,12 @@ def solve_rows(batch: Batch) -> int:
             continue
 
         if is_hard:
-            _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like))
+            _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like), weights)
         else:
-            factor = narrow(gain, like)
-            if is_loss:
-                _write_differences(many, narrow(1.0 / top, like), factor, scores)
-                _write_differences(few, narrow(1.0 / top, like), factor, largest)
-            else:
-                _write_shares(many, sign > 0, factor, scores)
-                _write_shares(few, sign < 0, factor, largest)
-            put_few(view(largest, numbers), places, slots, size * lanes, numbers)
+            _write_shares(many, is_loss, sign > 0, narrow(1.0 / top, like), narrow(gain, like))
+            _write_shares(few, is_loss, sign < 0, narrow(1.0 / top, like), narrow(gain, like))
+            move_back(view(weights, numbers), moves, moved)
         for i in range(lanes if is_loss else 0):
-            numbers[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
-        write(tile, scores, batch.grads)
+            view(weights, numbers)[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
+        write(tile, weights, batch.grads)
     return 0
