@@ -214,7 +214,7 @@ def _evaluate(
         parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
     with ops.on_device_of(scores):
         scores, dtype = ops.working_scores(scores)
-        record = _dispatch.find(_dispatch.resolve(method, ops.default_method(scores)))
+        record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
         may_stack = record.takes_stacks and part is not _matrices
         layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
         query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats

@@ -55,7 +55,7 @@ def flatten(
         arrays.append(array)
 
     count = math.prod(batch)
-    found = find_repeats(ops, quantity, scores, k, arrays, batch)
+    found = find_repeats(ops, quantity, scores, k, arrays, batch) if count > 1 else None
     if found is not None:
         return Layout(batch, axis, found[0]), found[1], found[2], found[3]
     inner = math.prod(batch[len(batch) + axis + 1 :]) if may_stack and axis < -1 else 1

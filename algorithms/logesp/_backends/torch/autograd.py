@@ -4,7 +4,6 @@ The derivative of the value is the gradient that the method already gave. The de
 gradient is the Hessian's product, in ``hessian``.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -72,17 +71,14 @@ class _Value(torch.autograd.Function):
 
 
 class _EagerValue(torch.autograd.Function):
-    """The value in an ordinary training step, at half the overhead of ``_Value``.
-
-    It can reduce the rows too, which spares the graph a node.
-    """
+    """The value in an ordinary training step, at half the overhead of ``_Value``."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings], reduction: str) -> Tensor:
+    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings]) -> Tensor:
         value, grad = solve(scores.detach(), *problem, True)
         ctx.save_for_backward(scores, grad, *problem[:2])
-        ctx.settings, ctx.reduction = problem[2], reduction
-        return value.clone() if reduction == "none" else value.mean() if reduction == "mean" else value.sum()
+        ctx.settings = problem[2]
+        return value.clone()
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
@@ -92,15 +88,10 @@ class _EagerValue(torch.autograd.Function):
             grad = _attach_gradient(
                 scores, grad, operand, orders, ops.pack(ctx.settings), k, method, quantity
             )
-        if ctx.reduction != "sum":
-            weight = (
-                weight / math.prod(grad.shape[:-1])
-                if ctx.reduction == "mean"
-                else weight.reshape(*grad.shape[:-1], 1)
-            )
+        weight = weight.reshape(*grad.shape[:-1], 1)
         # Unless it is needed again, the saved gradient is scaled where it lies: no second array to fill.
         spent = internals.may_overwrite_saved_tensors(weight) and not is_differentiated()
-        return grad.mul_(weight) if spent else grad * weight, None, None
+        return grad.mul_(weight) if spent else grad * weight, None
 
 
 class _EagerGradient(torch.autograd.Function):

@@ -130,7 +130,7 @@ def _solve_differentiably(
         if not is_recorded(scores):
             return solve(scores.detach(), operand, orders, settings, return_grad)
         if not return_grad:
-            return solve_eagerly(scores, (operand, orders, settings), "none"), None
+            return solve_eagerly(scores, (operand, orders, settings)), None
     elif torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
     numbers, (quantity, k, _, _, method) = ops.pack(settings), settings

@@ -24,7 +24,6 @@ from logesp._methods.simd.vector import (
     load_before,
     local,
     maximum,
-    native,
     offset,
     shift_down,
     shift_up,
@@ -32,7 +31,6 @@ from logesp._methods.simd.vector import (
     store_positions,
     total,
     where,
-    width,
 )
 
 MAX_K = MAX_DEGREE
@@ -70,14 +68,13 @@ def find_head(row: Row, head: Pointer, places: Pointer) -> tuple[bool, float, in
     rank = 2 * k + (label >= 0)
     threshold = at_rank(head, ranks(head, head, n if n < GROUP else GROUP), rank) if n >= rank else -math.inf
 
-    size, like = 0, native(scores, -math.inf)
-    for start in range(0, n, GROUP):
+    size = 0
+    for i in range(0, n, GROUP):
+        above = ~(load_before(scores, i, n, masked) <= threshold)
         # On a short row most groups hold one, and a branch would be guessed wrong.
-        if n <= _SPARSE_PAST or bits(~(load_before(scores, start, n, masked) <= threshold)):
-            for i in range(start, start + GROUP, width(like)):
-                above = ~(load_before(scores, i, n, like) <= threshold)
-                store_positions(places, size, above, i)
-                size += count(above)
+        if n <= _SPARSE_PAST or bits(above):
+            store_positions(places, size, above, i)
+            size += count(above)
             if size > _MAX_HEAD:
                 return False, threshold, 0
     kept, is_finite = 0, True

@@ -11,7 +11,7 @@ from logesp._method import Array, Orders, Result
 from logesp._methods.simd import regimes, threads
 from logesp._methods.simd.batch import Batch
 from logesp._methods.simd.lanes.tile import MAX_LANES
-from logesp._methods.simd.regimes import Regimes, compiled
+from logesp._methods.simd.regimes import Chain, Regimes, compiled, scratch_size
 from logesp._methods.simd.vector import CACHE_LINE
 
 #: Scores that repay waking one more thread.
@@ -53,7 +53,7 @@ def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
     solve_rows, values = compiled(regimes.ALL_ORDERS, dtype), np.empty((rows, n + 1), dtype)
 
     def work(numbers: Iterator[int]) -> None:
-        scratch = np.empty(regimes.scratch_size(n), dtype)
+        scratch = np.empty(scratch_size(n), dtype)
         for r in numbers:
             ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
             solve_rows(
@@ -94,58 +94,69 @@ def _solve(
     """The scores are a matrix, or a stack of matrices whose gradient is stacked likewise."""
     shape, dtype, n = scores.shape, scores.dtype, scores.shape[-1]
     rows, nothing = scores.size // n, _NOTHING[dtype.itemsize == 8]
-    chain = plan.chain(n, k, tau) if isinstance(k, int) else None
-    stride = shape[-2] if chain == (plan.short,) and _is_interleaved(scores) else 1
-
-    def as_matrix(array: Array) -> Array:
-        return array.swapaxes(-1, -2).reshape(-1, stride) if stride > 1 else array.reshape(rows, n)
-
-    if stride > 1 or len(shape) > 2:
-        scores, vectors = as_matrix(scores), None if vectors is None else as_matrix(vectors)
+    chain, orders = (
+        plan.for_order(n, k, tau == 0) if isinstance(k, int) else (None, np.ascontiguousarray(k, np.int64))
+    )
+    stride, vectors = 1, nothing if vectors is None else vectors
+    if len(shape) > 2 or not scores.flags.c_contiguous:
+        stride = shape[-2] if chain == (plan.short,) and _is_interleaved(scores) else 1
+        scores, vectors = _as_matrix(scores, stride), _as_matrix(vectors, stride) if vectors.size else vectors
     values, grads = np.empty(rows, dtype), _empty(scores) if want_grad else nothing
-    vectors, orders = nothing if vectors is None else vectors, np.array(k, np.int64, ndmin=1)
-    if stride > 1:
-        vectors = _packed(vectors)
+    arrays, numbers = (scores, vectors, grads, values, orders, labels), (n, stride, tau, alpha, divisor)
 
-    def solve(part: slice, scratch: Array) -> None:
-        # Interleaved rows cannot be sliced apart, so they are told apart by their numbers.
-        own, pending = (slice(None), part) if stride > 1 else (part, slice(0, part.stop - part.start))
-        own_orders = orders if chain else orders[own]
-        arrays = _packed(scores[own]), _packed(vectors[own]), grads[own], values[own], own_orders, labels[own]
-        groups = (
-            [(chain, np.arange(pending.start, pending.stop, dtype=np.int64))]
-            if chain
-            else plan.groups(n, own_orders, tau)
-        )
-        for entries, left in groups:
-            for entry in entries:
-                if count := compiled(entry, dtype)(
-                    Batch(*arrays, left, scratch, n, stride, tau, alpha, divisor)
-                ):
-                    left = left[:count]
-                else:
-                    break
-
-    cost = rows * (n + min(n, _ROW_COST))
+    cost = rows * (n + min(4 * n, _ROW_COST))
     workers = 1 if cost < 2 * _SCORES_A_THREAD else min(threads.allowed(), rows, cost // _SCORES_A_THREAD)
     if workers == 1 and cost <= _SCORES_A_JOB:
-        solve(slice(0, rows), np.empty(regimes.scratch_size(n), dtype))
+        _run(plan, chain, *arrays, np.arange(rows, dtype=np.int64), np.empty(scratch_size(n), dtype), numbers)
     else:
         # A few jobs each, so that a thread that starts late does not hold up the rest.
         step = -(-rows // max(1 if workers == 1 else 4 * workers, cost // _SCORES_A_JOB))
-
-        def work(starts: Iterator[int]) -> None:
-            scratch = np.empty(regimes.scratch_size(n), dtype)
-            for start in starts:
-                solve(slice(start, min(start + step, rows)), scratch)
-
-        threads.share(work, range(0, rows, step), workers)
+        threads.share(partial(_work, plan, chain, arrays, numbers, step), range(0, rows, step), workers)
 
     if not want_grad:
         return values, None
     if stride > 1:
         return values, grads.reshape((*shape[:-2], n, stride)).swapaxes(-1, -2)
     return values, grads if len(shape) == 2 else grads.reshape(shape)
+
+
+def _work(
+    plan: Regimes,
+    chain: Chain | None,
+    arrays: tuple[Array, ...],
+    numbers: Any,
+    step: int,
+    starts: Iterator[int],
+) -> None:
+    """Take jobs of ``step`` rows while there are any."""
+    (n, stride, *_), (*by_row, orders, labels), rows = numbers, arrays, len(arrays[3])
+    scratch = np.empty(scratch_size(n), arrays[0].dtype)
+    for start in starts:
+        pending = np.arange(start, min(start + step, rows), dtype=np.int64)
+        if stride > 1:  # Interleaved rows cannot be sliced apart.
+            _run(plan, chain, *arrays, pending, scratch, numbers)
+        else:
+            own = slice(start, start + step)
+            parts = *(array[own] for array in by_row), orders if chain else orders[own], labels[own]
+            _run(plan, chain, *parts, pending - start, scratch, numbers)
+
+
+def _run(plan: Regimes, chain: Chain | None, *arguments: Any) -> None:
+    """The arguments are the arrays of a `Batch`, and then a tuple of its numbers."""
+    scores, vectors, grads, values, orders, labels, pending, scratch, numbers = arguments
+    scores, vectors = _packed(scores), _packed(vectors)
+    for entries, left in ((chain, pending),) if chain else plan.groups(numbers[0], orders, numbers[2] == 0):
+        for entry in entries:
+            batch = Batch(scores, vectors, grads, values, orders, labels, left, scratch, *numbers)
+            if not (count := compiled(entry, scores.dtype)(batch)):
+                break
+            left = left[:count]
+
+
+def _as_matrix(array: Array, stride: int) -> Array:
+    if stride > 1:
+        return np.ascontiguousarray(array.swapaxes(-1, -2)).reshape(-1, stride)
+    return array.reshape(-1, array.shape[-1])
 
 
 def _is_interleaved(scores: Array) -> bool:
@@ -166,5 +177,5 @@ def _empty(like: Array) -> Array:
     if like.size < _ALIGNED_FROM:
         return np.empty(like.shape, like.dtype)
     space = np.empty(like.size + CACHE_LINE, like.dtype)
-    start = -space.ctypes.data % CACHE_LINE // like.itemsize
+    start = -space.__array_interface__["data"][0] % CACHE_LINE // like.itemsize
     return space[start : start + like.size].reshape(like.shape)

@@ -10,6 +10,7 @@ from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.vector import (
     Pointer,
     Vector,
+    bits,
     filled,
     lane,
     load_before,
@@ -30,9 +31,11 @@ def losses_and_slopes(
     differ = ~(own == centre)  # Equal infinities are ties.
     mine, rival = where(differ, own, 0.0), where(differ, centre, 0.0)
     margin = exact_margin(rival, mine, k * alpha, product_error(float(k), alpha))
-    in_range = abs(margin) < math.inf
-    hinge = where(in_range, margin / k, 2.0 * (alpha / 2 + (0.5 * rival - 0.5 * mine) / k))
-    z = where(margin == 0.0, 0.0, where(in_range, margin / (k * tau), hinge / tau)) + log_ratio
+    hinge, z, in_range = margin / k, margin / (k * tau), abs(margin) < math.inf
+    if bits(~in_range):
+        hinge = where(in_range, hinge, 2.0 * (alpha / 2 + (0.5 * rival - 0.5 * mine) / k))
+        z = where(in_range, z, hinge / tau)
+    z = where(margin == 0.0, 0.0, z) + log_ratio
     decay = exp(-abs(z))
     loss = where(z > 0.0, hinge + tau * log_ratio, 0.0) + tau * log1p(decay)
     slope = where(z > 0.0, 1.0, decay) / ((1.0 + decay) * k)

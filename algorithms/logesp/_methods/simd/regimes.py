@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from importlib import import_module
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,8 @@ from logesp._methods.simd.lanes.sides import MAX_FEW, MAX_SHORT
 from logesp._methods.simd.lanes.tile import MAX_LANES
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Entry:
     """A module's ``solve_rows``, which is compiled when a call first needs it."""
 
     module: str
@@ -43,7 +45,8 @@ def _most_few(n: int) -> int:
     return max(few for few in range(MAX_FEW + 1) if math.comb(n, min(few + BLOCK, n // 2)) < 2**125)
 
 
-class Regimes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Regimes:
     short: Entry
     hard: Entry
     small: Entry
@@ -56,20 +59,25 @@ class Regimes(NamedTuple):
         most = _most_few(n) if n <= MAX_SHORT else -1
         return most, n + self.overlap - most
 
-    def chain(self, n: int, k: int, tau: float) -> Chain:
+    def chain(self, n: int, k: int, is_hard: bool) -> Chain:
         below, above = self._short_orders(n)
         if not below < k < above:
             return (self.short,)
-        if tau == 0 or k in (0, n):
+        if is_hard or k in (0, n):
             return (self.hard,)
         return (self.small, self.large) if k <= MAX_K else (self.large,)
 
-    def groups(self, n: int, orders: Array, tau: float) -> list[tuple[Chain, Array]]:
+    @lru_cache(maxsize=1024)  # noqa: B019  The instances are constants.
+    def for_order(self, n: int, k: int, is_hard: bool) -> tuple[Chain, Array]:
+        """The chain for one k, and that k as an entry takes it."""
+        return self.chain(n, k, is_hard), np.array([k], np.int64)
+
+    def groups(self, n: int, orders: Array, is_hard: bool) -> list[tuple[Chain, Array]]:
         """Each chain with its rows, in order of k, since a tile of short rows has only one."""
         rows = np.argsort(orders.astype(np.min_scalar_type(n)), kind="stable").astype(np.int64, copy=False)
         below, above = self._short_orders(n)
         cuts = {0, len(rows), *orders.searchsorted((1, MAX_K + 1, below + 1, above, n), sorter=rows).tolist()}
-        return [(self.chain(n, orders[rows[a]], tau), rows[a:b]) for a, b in pairwise(sorted(cuts))]
+        return [(self.chain(n, orders[rows[a]], is_hard), rows[a:b]) for a, b in pairwise(sorted(cuts))]
 
 
 F = Regimes(
@@ -78,7 +86,7 @@ F = Regimes(
     Entry("small_k", "small k"),
     Entry("large_k", "any k"),
 )
-LOSS = F._replace(overlap=1)
+LOSS = replace(F, overlap=1)
 _ANY_HESSIAN = Entry("large_k_hessian", "the Hessian at any k")
 HESSIAN = Regimes(
     Entry("lanes.hessian", "the Hessian on short rows"),
@@ -88,7 +96,7 @@ HESSIAN = Regimes(
 )
 ALL_ORDERS = Entry("all_orders", "all orders at once")
 
-ENTRIES = tuple(dict.fromkeys((*F[:4], *HESSIAN[:4], ALL_ORDERS)))
+ENTRIES = F.short, F.hard, F.small, F.large, HESSIAN.short, HESSIAN.small, HESSIAN.large, ALL_ORDERS
 
 
 @lru_cache(maxsize=MAX_SHORT)

@@ -13,10 +13,10 @@ from logesp._methods.simd.vector import (
     load,
     load_before,
     local,
-    native,
     store,
     store_chosen,
     tally,
+    twofold,
     where,
     width,
 )
@@ -50,7 +50,7 @@ def at_rank(values: Pointer, larger: Vector, k: float) -> float:
 @kernel
 def _keep_between(source: Pointer, n: int, low: float, high: float, kept: Pointer) -> tuple[int, int]:
     """Copy the values strictly between the limits. Count those from ``high`` up, and those copied."""
-    nothing = native(source, math.nan)
+    nothing = twofold(source, math.nan)
     over = size = 0
     for i in range(0, n, width(nothing)):
         values = load_before(source, i, n, nothing)

@@ -26,9 +26,10 @@ from logesp._methods.simd.vector import (
     local,
     maximum,
     minimum,
-    native,
+    opaque,
     store,
     total,
+    twofold,
     where,
     width,
 )
@@ -82,6 +83,13 @@ def _far_factor(
     return modulus * sin_pi(phase_over_pi + 0.5), modulus * sin_pi(phase_over_pi)
 
 
+@inline
+def _times_coin(real: Vector, imag: Vector, weight: float, cos: Vector, sin: Vector) -> tuple[Vector, Vector]:
+    """Times 1 + w·e^{±it}. That factor is never rounded by itself: ties would repeat the error."""
+    along, across = abs(weight) * cos, weight * sin
+    return real + fma(along, real, -across * imag), imag + fma(along, imag, across * real)
+
+
 @kernel
 def characteristic_function(
     sums: Pointer,
@@ -97,6 +105,7 @@ def characteristic_function(
     It will serve orders up to ``spread`` standard deviations from the mean.
     """
     period, angles = _choose_angles(near, variance, spread)
+    near[near_count] = 0.0
     at_k = below_k = filled(np.float64, LANES, 0.0)
     for first in range(0, angles, LANES):
         j = lane_numbers(at_k) + first
@@ -104,10 +113,12 @@ def characteristic_function(
         sin, chord = 2.0 * sin_half * cos_half, 4.0 * sin_half * sin_half
         cos = fma(chord, -0.5, 1.0)
         real, imag = _far_factor(sums, terms(near), drift, 2.0 * j / period, sin, chord)
-        for i in range(near_count):
-            # Times 1 + w·e^{±it}. That factor is never rounded by itself: ties would repeat the error.
-            along, across = abs(near[i]) * cos, near[i] * sin
-            real, imag = real + fma(along, real, -across * imag), imag + fma(along, imag, across * real)
+        # Two products side by side, since one would wait on itself.
+        other_real, other_imag = full_like(sin, 1.0), full_like(sin, 0.0)
+        for i in range(0, near_count, 2):
+            real, imag = _times_coin(real, imag, near[i], cos, sin)
+            other_real, other_imag = _times_coin(other_real, other_imag, opaque(near)[i + 1], cos, sin)
+        real, imag = fma(real, other_real, -imag * other_imag), fma(real, other_imag, imag * other_real)
         copies = where(j < angles, minimum(j + 1.0, 2.0), 0.0)
         real, imag = real * copies, imag * copies
         at_k += real
@@ -149,7 +160,7 @@ def gradient_series(table: Pointer, spectrum: Spectrum, ratio: bool, size: int, 
 @kernel
 def near_gradient(table: Pointer, angles: int, share: float, near: Pointer, near_count: int) -> None:
     """Replace the near coins' weights by their gradients, summing over the angles with no series."""
-    zero = native(near, 0.0)
+    zero = twofold(near, 0.0)
     for i in range(0, near_count, width(zero)):
         weight = load_before(near, i, near_count, zero)
         signed_q, v, y = coin(weight)

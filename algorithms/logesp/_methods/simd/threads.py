@@ -32,7 +32,7 @@ def allowed() -> int:
         return _cores()
     if not setting.isdecimal() or int(setting) < 1:
         raise ValueError(f"LOGESP_NUM_THREADS={setting!r} must be a positive integer, or unset")
-    return min(int(setting), _cores())
+    return 1 if setting == "1" else min(int(setting), _cores())
 
 
 def share(work: Callable[[Iterator[int]], None], jobs: range, threads: int) -> None:

@@ -87,6 +87,16 @@ def aligned(b: Builder, pointer: Any) -> Any:
     )
 
 
+@returns(lambda pointer: pointer)
+def opaque(b: Builder, pointer: Any) -> Any:
+    """The same pointer, but LLVM will neither unroll the loop round it nor carry its loads between turns.
+
+    On short loops with many operands, both only spill registers and slow the compiler.
+    """
+    identity = ir.InlineAsm(ir.FunctionType(pointer.type, [pointer.type]), "", "=r,0")
+    return b.call(identity, [pointer], attrs=("convergent", "readnone", "nounwind"))
+
+
 def _element(like: Any) -> Any:
     return like.dtype if isinstance(like, types.CPointer | types.NumberClass) else like
 
@@ -147,21 +157,38 @@ def store_before(b: Builder, pointer: Any, index: Any, stop: Any, value: Any) ->
             b.intrinsic(name, ir.VoidType(), value, target, I32(1), b.lanes_before(left, kind))
 
 
+def _store_packed(b: Builder, pointer: Any, index: Any, pieces: list[tuple[Any, Any]]) -> None:
+    """Store each piece after the lanes that the masks before it chose. No store holds up a load, being last."""
+    for mask, piece in pieces:
+        b.store(piece, b.at(pointer, index, piece.type), align=1)
+        index = b.add(index, b.ctpop(b.mask_bits(mask)))
+
+
+def _pieces(b: Builder, vector: Any, lanes: int) -> list[Any]:
+    return [b.shuffle(vector, [*range(i, i + lanes)]) for i in range(0, vector.type.count, lanes)]
+
+
 @returns(always(types.none))
 def store_chosen(b: Builder, pointer: Any, index: Any, mask: Any, value: Any) -> None:
-    """Store a native vector with the mask's lanes packed to the front."""
-    words = ir.VectorType(ir.FloatType(), 8)
-    order, source, packed = b.set_lanes(mask, 8 // mask.type.count), b.bitcast(value, words), words(None)
-    for i in map(I32, range(8)):  # LLVM recognises this as one permutation.
-        packed = b.insert_element(packed, b.extract_element(source, b.extract_element(order, i)), i)
-    b.store(packed, b.at(pointer, index, words), align=1)
+    """Store the mask's lanes packed to the front, and up to a native vector of anything after them."""
+    words, lanes, pieces = ir.VectorType(ir.FloatType(), 8), NATIVE_BITS // bit_width(value.type), []
+    for own, piece in zip(_pieces(b, mask, lanes), _pieces(b, value, lanes), strict=True):
+        order, source, packed = b.set_lanes(own, 8 // lanes), b.bitcast(piece, words), words(None)
+        for i in map(I32, range(8)):  # LLVM recognises this as one permutation.
+            packed = b.insert_element(packed, b.extract_element(source, b.extract_element(order, i)), i)
+        pieces.append((own, packed))
+    _store_packed(b, pointer, index, pieces)
 
 
 @returns(always(types.none))
 def store_positions(b: Builder, pointer: Any, index: Any, mask: Any, first: Any) -> None:
-    """Store, as int32, ``first`` plus the number of each of the mask's lanes, packed to the front."""
-    places = b.add(*b.alike(b.set_lanes(mask, 1), b.trunc(first, I32)))
-    b.store(places, b.at(pointer, index, places.type), align=1)
+    """Store likewise, as int32, ``first`` plus the number of each of the mask's lanes."""
+    lanes = min(mask.type.count, 8)
+    pieces = [
+        (own, b.add(*b.alike(b.set_lanes(own, 1), b.trunc(b.add(first, I64(i * lanes)), I32))))
+        for i, own in enumerate(_pieces(b, mask, lanes))
+    ]
+    _store_packed(b, pointer, index, pieces)
 
 
 # Making vectors

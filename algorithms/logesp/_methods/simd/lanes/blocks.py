@@ -125,7 +125,8 @@ def convolved(b: Builder, polynomial: Any, pointer: Any, step: Any) -> Any:
     """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer. x[0] comes last, being often the largest."""
     own, *others = _read(b, pointer, _size(pointer) + 1, step.constant)
     pairs = list(zip(cgutils.unpack_tuple(b, polynomial), others, strict=True))
-    return _add(b, own, _sum_of_products(b, reversed(pairs)))
+    # Two chains, since one would wait on itself.
+    return _add(b, own, _add(b, _sum_of_products(b, pairs[::-2]), _sum_of_products(b, pairs[-2::-2])))
 
 
 @returns(lambda pointer: types.UniTuple(pointer.dtype, _size(pointer) + 1))

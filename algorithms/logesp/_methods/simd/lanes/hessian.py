@@ -20,7 +20,6 @@ from logesp._methods.simd.lanes.product import (
 from logesp._methods.simd.lanes.sides import (
     MAX_FEW,
     MOVES_SPACE,
-    Moves,
     arrangement,
     buffer_size,
     locate,
@@ -115,7 +114,7 @@ def solve_rows(batch: Batch) -> int:
     vector = offset(weights, buffer_size(n))
     pairs = view(offset(vector, buffer_size(n)), (like, like))
     rows, starts, largest = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(like, MAX_FEW)
-    moves = Moves(local(np.int32, MOVES_SPACE), local(numbers, MOVES_SPACE))
+    moves = local(numbers, MOVES_SPACE)
     many = few = Side(pairs, pairs, pairs, pairs, 0, 0)
 
     first = 0

@@ -18,7 +18,7 @@ from logesp._methods.simd.lanes.blocks import (
     read_block,
     recentred,
 )
-from logesp._methods.simd.vector import Pointer, offset
+from logesp._methods.simd.vector import Pointer, offset, opaque
 
 
 class Side(NamedTuple):
@@ -83,7 +83,9 @@ def multiply(side: Side) -> Pointer:
         multiply_block(offset(side.weights, i * size), polynomial)
         block, after[0] = read_block(polynomial), recentred(before[0], shift)
         for j in range(1, min(side.degree, (i + 1) * size) + 1):
-            after[j] = recentred(convolved(block, offset(before, j), -1) if i else polynomial[j - 1], shift)
+            after[j] = recentred(
+                convolved(block, opaque(offset(before, j)), -1) if i else polynomial[j - 1], shift
+            )
     return after
 
 
@@ -94,8 +96,8 @@ def pull_back(side: Side, suffix: Pointer) -> None:
     for i in range(blocks_of(side) - 1, -1, -1):
         before, reach, outside = _prefix(side, i), min(side.degree, i * size), no_sums(suffix)
         for j in range(reach, -1, -1):
-            outside = accumulated(outside, before[j], offset(suffix, j))
+            outside = accumulated(outside, before[j], opaque(offset(suffix, j)))
         block, shift = read_block(offset(side.kept, i * size)), side.shifts[i]
         for j in range(reach + 1 if i else 0):
-            suffix[j] = recentred(convolved(block, offset(suffix, j), 1), shift)
+            suffix[j] = recentred(convolved(block, opaque(offset(suffix, j)), 1), shift)
         leave_each_out(offset(side.weights, i * size), outside, offset(side.kept, i * size))

@@ -7,6 +7,8 @@ The centre is the least of the few, and a score's weight is 2^−|log odds| agai
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes.blocks import BLOCK, read_block
@@ -27,9 +29,9 @@ from logesp._methods.simd.vector import (
     maximum,
     minimum,
     offset,
+    opaque,
     store,
     store_chosen,
-    store_positions,
     tally,
     view,
     where,
@@ -41,6 +43,8 @@ MAX_FEW = 64
 #: Up to this length, rows go one to a lane.
 MAX_SHORT = 256
 MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES
+#: A move is one float: where a number lies in its buffer, plus this times where it goes. Both count numbers.
+_SLOT = MAX_SHORT * MAX_LANES
 
 
 class Split(NamedTuple):
@@ -57,16 +61,10 @@ class Arrangement(NamedTuple):
     The few move past the rows. The many stay, with gaps of weight 0, unless it pays to pack them too.
     """
 
+    few: int
     few_at: int
     many_at: int
     many: int
-
-
-class Moves(NamedTuple):
-    """Where in such a buffer each number moves from and to, counted in numbers. The slots are floats."""
-
-    places: Pointer
-    slots: Pointer
 
 
 @inline
@@ -108,27 +106,34 @@ def arrangement(n: int, few: int, work: float) -> Arrangement:
     """``work`` is what a coefficient costs, in units of what moving a vector's numbers one by one does."""
     is_packed = few * (few + 5) * work > n - few
     few_at = whole_blocks(n)
-    return Arrangement(few_at, few_at + whole_blocks(few) if is_packed else 0, n - few if is_packed else n)
+    return Arrangement(
+        few, few_at, few_at + whole_blocks(few) if is_packed else 0, n - few if is_packed else n
+    )
 
 
 @kernel
-def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Moves) -> int:
+def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Pointer) -> int:
     """List the numbers that move, and give how many they are. Of the ties, the first are among the few."""
     lanes, zero = width(split.centre), full_like(split.centre, 0.0)
-    few_slot, many_slot = (
-        lane_numbers(zero) + sides.few_at * lanes,
-        lane_numbers(zero) + sides.many_at * lanes,
-    )
+    first, step = lane_numbers(zero) * (_SLOT + 1), lanes * _SLOT
+    size, move = 0, first + sides.few_at * step
+    for i in range(0 if sides.many_at else n):  # This is quicker, and right unless a tie must be broken.
+        is_few = scores[i] >= split.centre
+        store_chosen(moves, size, is_few, move)
+        move, size = move + where(is_few, step + lanes, zero + lanes), size + count(is_few)
+    if size == sides.few * lanes:
+        return size
+
     # From here up, the next float is the next integer.
     ties = full_like(zero, by_precision(zero, 2.0**23, 2.0**52))
-    last, size, is_packed = ties + split.places, 0, zero < sides.many_at
+    size, last, is_packed = 0, ties + split.places, zero < sides.many_at
+    as_few, as_many = first + sides.few_at * step, first + sides.many_at * step
     for i in range(n):
-        is_few = (scores[i] > split.centre) | ((scores[i] == split.centre) & (ties < last))
-        ties = tally(ties, scores[i] == split.centre)
-        store_positions(moves.places, size, is_few | is_packed, i * lanes)
-        store_chosen(moves.slots, size, is_few | is_packed, where(is_few, few_slot, many_slot))
-        few_slot, many_slot = few_slot + where(is_few, lanes, zero), many_slot + where(is_few, zero, lanes)
-        size += count(is_few | is_packed)
+        score = opaque(scores)[i]
+        is_few = (score > split.centre) | ((score == split.centre) & (ties < last))
+        store_chosen(moves, size, is_few | is_packed, where(is_few, as_few, as_many) + i * lanes)
+        as_few, as_many = as_few + where(is_few, step, zero), as_many + where(is_few, zero, step)
+        ties, size = tally(ties, score == split.centre), size + count(is_few | is_packed)
     return size
 
 
@@ -143,14 +148,15 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
 
 
 @kernel
-def move_out(numbers: Pointer, moves: Moves, count: int) -> None:
+def move_out(numbers: Pointer, moves: Pointer, count: int) -> None:
     """Leave 0 where they were."""
     for j in range(count):
-        place = moves.places[j]
-        numbers[int(moves.slots[j])], numbers[place] = numbers[place], 0.0
+        move = np.uint32(np.int32(moves[j]))
+        numbers[move // _SLOT], numbers[move & (_SLOT - 1)] = numbers[move & (_SLOT - 1)], 0.0
 
 
 @kernel
-def move_back(numbers: Pointer, moves: Moves, count: int) -> None:
+def move_back(numbers: Pointer, moves: Pointer, count: int) -> None:
     for j in range(count):
-        numbers[moves.places[j]] = numbers[int(moves.slots[j])]
+        move = np.uint32(np.int32(moves[j]))
+        numbers[move & (_SLOT - 1)] = numbers[move // _SLOT]

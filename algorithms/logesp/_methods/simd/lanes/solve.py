@@ -15,7 +15,6 @@ from logesp._methods.simd.lanes.product import Side, end_of, multiply, pull_back
 from logesp._methods.simd.lanes.sides import (
     MAX_FEW,
     MOVES_SPACE,
-    Moves,
     Split,
     arrangement,
     buffer_size,
@@ -151,7 +150,7 @@ def solve_rows(batch: Batch) -> int:
         local(like, MAX_FEW),
         local(like, 1),
     )
-    moves, moved = Moves(local(np.int32, MOVES_SPACE), local(numbers, MOVES_SPACE)), 0
+    moves, moved = local(numbers, MOVES_SPACE), 0
     many = few = Side(weights, offset(weights, buffer_size(n)), weights, weights, 0, 0)
 
     first = 0
