@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +12,12 @@ from logesp._api import topk_loss
 from logesp._backends.torch import internals
 from logesp._backends.torch.context import is_differentiated, is_plain
 from logesp._backends.torch.tensors import OPERATIONS
-from logesp._quantities import LOSS, Query
+from logesp._method import Array
+
+#: Up to this many rows, Python's own arithmetic on a list is quicker than one call of NumPy.
+_SMALL_BATCH = 128
+#: By the size of the dtype. NumPy would warn of a sum past it.
+_LARGEST = {4: float(np.finfo(np.float32).max), 8: math.inf}
 
 
 def check_reduction(reduction: str) -> None:
@@ -33,13 +37,15 @@ def criterion(
     method: str = "auto",
 ) -> Tensor:
     if weight is None and _is_everyday(scores, target, k, tau, alpha, reduction, method):
-        labels, n = target.numpy().reshape(-1), scores.shape[1]
-        # As unsigned numbers, negative labels are out of range too.
-        if labels.view(np.uint64).max() < n and not (
-            ignore_index is not None and 0 <= ignore_index < n and ignore_index in labels
+        labels = target.numpy()
+        lowest, highest = _extremes(labels)
+        if (
+            0 <= lowest
+            and highest < scores.shape[1]
+            and (ignore_index is None or not lowest <= ignore_index <= highest)
         ):
             return _reduced_loss(
-                scores, target, Query(LOSS, k, tau, (labels,), (alpha,)), reduction == "mean"
+                scores, (target, labels, k, tau, alpha, labels.size if reduction == "mean" else 1)
             )
 
     tau, alpha = OPERATIONS.temperature(tau), OPERATIONS.parameter("alpha", alpha)
@@ -95,43 +101,50 @@ def _is_everyday(
         and 0 not in shape
         and (type(k), type(tau), type(alpha)) == (int, float, float)
         and 0 < k <= shape[1]
-        and 0 <= tau < math.inf
+        and 0 <= tau <= _dispatch.HUGE_TAU
         and abs(alpha) < math.inf
         and reduction in ("mean", "sum")
         and method in ("auto", "simd")
     )
 
 
+def _extremes(labels: Array) -> tuple[int, int]:
+    if labels.size > _SMALL_BATCH:
+        return labels.min(), labels.max()
+    ordered = sorted(labels.ravel().tolist())
+    return ordered[0], ordered[-1]
+
+
 class _ReducedLoss(torch.autograd.Function):
     """The whole criterion as one node. On a small batch, each further call of torch would cost a tenth more."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, target: Tensor, query: Query, is_mean: bool) -> Tensor:
+    def forward(ctx: Any, scores: Tensor, problem: tuple[Tensor, Array, int, float, float, int]) -> Tensor:
+        target, labels, *ctx.numbers, ctx.count = problem
         rows = array = scores.numpy(force=True)
         if array.ndim > 2:
             rows = array.reshape(*array.shape[:2], -1).swapaxes(1, 2)
-        losses, grad = _dispatch.solve("simd", rows, query, True)
-        assert grad is not None
-        ctx.save_for_backward(
-            scores,
-            target,
-            torch.from_numpy(grad if rows is array else grad.swapaxes(1, 2).reshape(array.shape)),
+        kernels: Any = _dispatch.kernels_of("simd")
+        losses, grad = kernels.topk_loss(rows, labels.ravel(), *ctx.numbers, True, ctx.count)
+        grad = grad if rows is array else grad.swapaxes(1, 2).reshape(array.shape)
+        ctx.save_for_backward(scores, target, torch.from_numpy(grad))
+        total = (
+            sum(losses.tolist())
+            if losses.size <= _SMALL_BATCH
+            else torch.from_numpy(losses).sum(dtype=torch.float64).item()
         )
-        ctx.query, ctx.count = query, len(losses) if is_mean else 1
-        with np.errstate(over="ignore"):
-            return torch.from_numpy(
-                np.array(np.add.reduce(losses, dtype=np.float64) / ctx.count, array.dtype)
-            )
+        loss = total / ctx.count
+        return torch.from_numpy(np.array(math.inf if loss > _LARGEST[array.itemsize] else loss, array.dtype))
 
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
         scores, target, grad = ctx.saved_tensors
         if is_differentiated():
-            _, k, tau, _, (alpha,) = ctx.query
-            grad = topk_loss(scores, target, k, tau, alpha=alpha, axis=1, return_grad=True)[1]
+            k, tau, alpha = ctx.numbers
+            grad = topk_loss(scores, target, k, tau, alpha=alpha, axis=1, return_grad=True)[1] / ctx.count
         elif internals.may_overwrite_saved_tensors(weight) and is_plain(weight):
-            return grad.mul_(weight.item() / ctx.count), None, None, None
-        return grad * (weight / ctx.count), None, None, None
+            return grad if weight.item() == 1 else grad.mul_(weight), None
+        return grad * weight, None
 
 
 _reduced_loss: Callable[..., Tensor] = _ReducedLoss.apply

@@ -28,7 +28,7 @@ _BY_NAME = {method.name: method for method in METHODS}
 
 #: Past this τ, the scores and τ are scaled down together. Below it, a gap between scores that
 #: overflows is also infinite in units of τ, and τ·log σ_k cannot overflow by itself.
-_HUGE_TAU = 2.0**80
+HUGE_TAU = 2.0**80
 _HUGE_TAU_SCALE = 2.0**-96
 
 
@@ -108,7 +108,7 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
         kernels = portable.KERNELS
         if rows.ndim > 2:  # It takes no stacks.
             rows, query = rows.reshape(-1, n), query.moved(lambda array: array.reshape(-1, *array.shape[2:]))
-    return (_run if query.tau <= _HUGE_TAU else _run_scaled_down)(kernels, rows, query, want_grad)
+    return (_run if query.tau <= HUGE_TAU else _run_scaled_down)(kernels, rows, query, want_grad)
 
 
 def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:

@@ -44,6 +44,8 @@ def flatten(
     scores = _moved(ops, scores, axis, -1)
     batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
     k = ops.orders(k, n, quantity.lowest_k)
+    if isinstance(k, int) and not operands and len(batch) <= 1 and not _may_repeat(ops, scores):
+        return Layout(batch, axis), scores if batch else scores[None], k, ()  # The commonest call, in short.
     if not isinstance(k, int):
         batch = _validate.batch_shape(batch, "k", tuple(k.shape))
     arrays = []
@@ -66,6 +68,10 @@ def flatten(
         )
     k = k if isinstance(k, int) else _reshaped(ops, k, batch, (count,))
     return Layout(batch, axis), _reshaped(ops, scores, (*batch, n), matrix), k, tuple(arrays)
+
+
+def _may_repeat(ops: Operations, scores: Array) -> bool:
+    return scores.ndim > 1 and ops.is_on_host(scores) and ops.strides(scores)[0] == 0
 
 
 def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis: int) -> Array:

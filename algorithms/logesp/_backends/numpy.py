@@ -20,6 +20,8 @@ class _NumPy(Operations):
         return "simd"
 
     def working_scores(self, scores: Any) -> tuple[Array, Any]:
+        if type(scores) is np.ndarray and (scores.dtype is _FLOAT32 or scores.dtype is _FLOAT64):
+            return scores, scores.dtype
         scores = _validate.real_scores(scores)
         dtype = scores.dtype.newbyteorder("=") if scores.dtype.kind == "f" else _FLOAT64
         return scores.astype(_FLOAT32 if dtype == _FLOAT32 else _FLOAT64, copy=False), dtype

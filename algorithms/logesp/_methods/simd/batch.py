@@ -38,7 +38,7 @@ class Batch(NamedTuple):
     stride: int
     tau: float
     alpha: float
-    #: What the Hessian's products are divided by, in place of τ.
+    #: What the loss's gradient is divided by; or the Hessian's products, in place of τ.
     divisor: float
 
 
@@ -58,6 +58,7 @@ class Row(NamedTuple):
     n: int
     k: int
     label: int
+    divisor: float
     scratch: Pointer
 
 
@@ -77,6 +78,7 @@ def row_of(batch: Batch, r: int) -> Row:
         batch.n,
         order_of(batch, r),
         batch.labels[r] if batch.labels.size else -1,
+        batch.divisor,
         aligned(address(batch.scratch)),
     )
 

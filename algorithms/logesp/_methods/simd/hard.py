@@ -72,7 +72,7 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     centre, slope = centre_of(row, head, size), 1.0
     value = settle(row, head, size, centre, shares)
     if row.label >= 0:
-        value, slope = loss_and_slope(np.float64(row.scores[row.label]), centre, value, row.k, tau, alpha)
+        value, slope = loss_and_slope(row, centre, value, tau, alpha)
     if row.want_grad:
         clear(row.grad, row.n)
         for i in range(size):

@@ -15,7 +15,6 @@ from logesp._methods.simd.vector import (
     Vector,
     bits,
     by_precision,
-    count,
     filled,
     fma,
     full_like,
@@ -23,20 +22,18 @@ from logesp._methods.simd.vector import (
     load,
     load_before,
     local,
+    lowest_bit,
     maximum,
     offset,
     shift_down,
     shift_up,
     store,
-    store_positions,
     total,
     where,
 )
 
 MAX_K = MAX_DEGREE
 _MAX_HEAD = 64
-#: In a longer row, few groups of scores hold any of the head.
-_SPARSE_PAST = 2000
 HEAD_SPACE = _MAX_HEAD + 2 * GROUP
 #: A polynomial is one vector of doubles, a coefficient a lane. Twelve would do, but between the steps of a
 #: loop LLVM takes apart any vector whose length is no power of two.
@@ -51,6 +48,8 @@ class Head(NamedTuple):
     weights: Pointer
     size: int
     centre: float
+    #: No weight in the tail is larger.
+    tail_limit: float
 
 
 @inline
@@ -68,21 +67,25 @@ def find_head(row: Row, head: Pointer, places: Pointer) -> tuple[bool, float, in
     rank = 2 * k + (label >= 0)
     threshold = at_rank(head, ranks(head, head, n if n < GROUP else GROUP), rank) if n >= rank else -math.inf
 
-    size = 0
+    # The groups that hold any are listed first, since a branch on each would often be guessed wrong.
+    starts, patterns, groups = local(np.int64, HEAD_SPACE), local(np.int64, HEAD_SPACE), 0
     for i in range(0, n, GROUP):
-        above = ~(load_before(scores, i, n, masked) <= threshold)
-        # On a short row most groups hold one, and a branch would be guessed wrong.
-        if n <= _SPARSE_PAST or bits(above):
-            store_positions(places, size, above, i)
-            size += count(above)
-            if size > _MAX_HEAD:
+        above = bits(~(load_before(scores, i, n, masked) <= threshold))
+        starts[groups], patterns[groups] = i, above
+        groups += above != 0
+        if groups > _MAX_HEAD:
+            return False, threshold, 0
+    size = 0
+    for i in range(groups):
+        above = patterns[i]
+        while above:
+            place = starts[i] + lowest_bit(above)
+            if size == _MAX_HEAD or not scores[place] < math.inf:
                 return False, threshold, 0
-    kept, is_finite = 0, True
-    for i in range(size):
-        head[kept], places[kept] = scores[places[i]], places[i]
-        is_finite &= head[kept] < math.inf
-        kept += places[kept] != label
-    return is_finite, threshold, kept
+            head[size], places[size] = scores[place], place
+            size += place != label
+            above &= above - 1
+    return True, threshold, size
 
 
 @inline

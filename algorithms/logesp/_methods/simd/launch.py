@@ -30,9 +30,12 @@ def logsumexp_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result
     return _solve(regimes.F, scores, None, _NO_INTEGERS, k, tau, 0.0, 0.0, want_grad)
 
 
-def topk_loss(scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool) -> Result:
+def topk_loss(
+    scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool, divisor: float = 1.0
+) -> Result:
+    """The gradient is divided by ``divisor``, which spares a mean its own pass."""
     labels = np.ascontiguousarray(labels, np.int64)
-    return _solve(regimes.LOSS, scores, None, labels, k, tau, alpha, 0.0, want_grad)
+    return _solve(regimes.LOSS, scores, None, labels, k, tau, alpha, divisor, want_grad)
 
 
 def hessian_k(

@@ -12,6 +12,7 @@ from logesp._methods.simd.vector import (
     Vector,
     bits,
     filled,
+    full_like,
     lane,
     load_before,
     native,
@@ -48,17 +49,12 @@ def losses_and_slopes(
 
 @kernel
 def loss_and_slope(
-    own: float, centre: float, log_ratio: float, k: int, tau: float, alpha: float
+    row: Row, centre: float, log_ratio: float, tau: float, alpha: float
 ) -> tuple[float, float]:
-    loss, slope = losses_and_slopes(
-        filled(np.float64, 1, own),
-        filled(np.float64, 1, centre),
-        filled(np.float64, 1, log_ratio),
-        k,
-        tau,
-        alpha,
-    )
-    return lane(loss, 0), lane(slope, 0)
+    """The slope is divided by the row's divisor."""
+    own = filled(np.float64, 1, row.scores[row.label])
+    loss, slope = losses_and_slopes(own, full_like(own, centre), full_like(own, log_ratio), row.k, tau, alpha)
+    return lane(loss, 0), lane(slope, 0) / row.divisor
 
 
 @inline
@@ -78,7 +74,7 @@ def finish(row: Row, centre: float, value: float, tau: float, alpha: float) -> f
     """Turn the logarithm of the ratio, and its gradient, into the loss's. A NaN fills the gradient."""
     slope = 1.0 if value == value else math.nan  # noqa: PLR0124
     if row.label >= 0:
-        value, slope = loss_and_slope(np.float64(row.scores[row.label]), centre, value, row.k, tau, alpha)
+        value, slope = loss_and_slope(row, centre, value, tau, alpha)
     if row.want_grad and slope != 1:
         like = native(row.grad, 0.0)
         for i in range(0, row.n, width(like)):

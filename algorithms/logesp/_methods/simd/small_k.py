@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from logesp._methods.simd.batch import Batch, Row, row_of
-from logesp._methods.simd.elementary import exp2, negligible
+from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.head import (
     HEAD_SPACE,
     LANES,
@@ -23,7 +23,7 @@ from logesp._methods.simd.head import (
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.loss import loss_and_slope
 from logesp._methods.simd.scale import log_odds, scale_for
-from logesp._methods.simd.tail import MAX_DEGREE, Tail, multiply_tail, tail_gradient
+from logesp._methods.simd.tail import MAX_DEGREE, Tail, multiply_tail, series_length, tail_gradient
 from logesp._methods.simd.vector import (
     Pointer,
     clear,
@@ -52,19 +52,15 @@ def _tail_polynomial(
         multiply_tail(tail, out, grad, want_grad, scratch, MAX_DEGREE)
 
 
-@macro
-def _write_tail_gradient(
-    scratch: Pointer, n: int, k: int, full: Pointer, ratio: bool, gain: float, grad: Pointer
-) -> None:
-    ratios = local(np.float64, MAX_DEGREE)
-    plus, minus = 1 / full[k], 1 / full[k - 1] if ratio else 0.0
-    for m in range(1, MAX_DEGREE + 1):
-        r = (full[k - m] * plus if m <= k else 0.0) - (full[k - 1 - m] * minus if m < k else 0.0)
+@inline
+def _write_tail_gradient(row: Row, head: Head, full: Pointer, gain: float) -> None:
+    k, ratios = row.k, local(row.grad, MAX_DEGREE)
+    plus, minus = 1 / full[k], 1 / full[k - 1] if row.label >= 0 else 0.0
+    degree = series_length(row.grad, full, k, head.tail_limit)
+    for m in range(1, degree + 1):
+        r = full[k - m] * plus - (full[k - 1 - m] * minus if m < k else 0.0)
         ratios[m - 1] = r if abs(r) > 2.0**-100 else 0.0  # Never subnormal.
-    if k <= SHORT_DEGREE:
-        tail_gradient(scratch, n, ratios, gain, grad, SHORT_DEGREE)
-    else:
-        tail_gradient(scratch, n, ratios, gain, grad, MAX_DEGREE)
+    tail_gradient(row.scratch, row.n, ratios, degree, gain, row.grad)
 
 
 @inline
@@ -84,12 +80,9 @@ def head_and_tail(
     fits, threshold, size = find_head(row, space, places)
     head_weights = offset(space, HEAD_SPACE)
     size, threshold, centre = trim_head(row.k, space, places, size if fits else 0, threshold)
-    head, scale, like = (
-        Head(space, places, head_weights, size, centre),
-        scale_for(space, temperature),
-        native(space, -math.inf),
-    )
-    has_tail = lane(log_odds(native(space, threshold), centre, scale), 0) >= negligible(like)
+    scale, like = scale_for(space, temperature), native(space, -math.inf)
+    limit = lane(exp2(log_odds(native(space, threshold), centre, scale)), 0)
+    head, has_tail = Head(space, places, head_weights, size, centre, limit), limit > 0
     # Near ties at a τ under 1e-24 are too rare to cost every row a multiplication.
     if not (fits and abs(centre) < math.inf) or (has_tail and scale.lift != 1):
         return False, False, head
@@ -122,7 +115,7 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
 
     if ratio:
         log_ratio = math.log(coefficients[k] / coefficients[k - 1])
-        value, gain = loss_and_slope(np.float64(row.scores[row.label]), centre, log_ratio, k, tau, alpha)
+        value, gain = loss_and_slope(row, centre, log_ratio, tau, alpha)
     else:
         value, gain = plus_largest(head, k, tau * math.log(coefficients[k])), 1.0
     if not abs(value) < math.inf:
@@ -130,7 +123,7 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
 
     if row.want_grad:
         if has_tail:
-            _write_tail_gradient(row.scratch, n, k, coefficients, ratio, gain, grad)
+            _write_tail_gradient(row, head, coefficients, gain)
         else:
             clear(grad, n)
         write_head_gradient(head, k, coefficients, prefixes, ratio, gain, grad)

@@ -13,7 +13,7 @@ from logesp._methods.simd.elementary import fold
 from logesp._methods.simd.head import HEAD_SPACE, LANES, Head, multiply_head, one_hot
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.small_k import SHORT_DEGREE, TWICE_HEAD_SPACE, head_and_tail
-from logesp._methods.simd.tail import CHUNK, MAX_DEGREE
+from logesp._methods.simd.tail import CHUNK, MAX_DEGREE, series_length
 from logesp._methods.simd.underflow import start_flushing, stop_flushing
 from logesp._methods.simd.vector import (
     Pointer,
@@ -32,6 +32,7 @@ from logesp._methods.simd.vector import (
     minimum,
     native,
     offset,
+    opaque,
     shift_down,
     shift_up,
     store,
@@ -43,7 +44,6 @@ from logesp._methods.simd.vector import (
 
 #: Vectors between folds. More would let the rounding errors of tied scores add up.
 _BLOCK = 32
-_SERIES_SPACE = 2 * MAX_DEGREE
 
 
 class Direction(NamedTuple):
@@ -111,25 +111,6 @@ def _sum_powers(row: Row, weights: Pointer, direction: Direction, sums: Pointer,
         sums[j] = total(settled[j] + pending[j])
 
 
-@macro
-def _write_tail(row: Row, weights: Pointer, direction: Direction, series: Pointer, degree: int) -> None:
-    """The derivative of w·(r₁ − w·(r₂ − …)), where ``series`` alternates that of r_m with m·r_m."""
-    like, terms = fourfold(weights, 0.0), local(weights, _SERIES_SPACE)
-    for j in range(2 * degree):
-        terms[j] = series[j]
-    for i in range(0, row.n, width(like)):
-        w = load(weights, i, like)
-        by_others, by_own = full_like(w, terms[2 * degree - 2]), full_like(w, terms[2 * degree - 1])
-        for j in range(2 * degree - 4, -1, -2):
-            by_others, by_own = fma(-w, by_others, terms[j]), fma(-w, by_own, terms[j + 1])
-        store_before(
-            row.grad,
-            i,
-            row.n,
-            w * fma(_entries(row, direction, i, w), by_own, by_others) * direction.gain * direction.gain,
-        )
-
-
 @kernel
 def _tail_change(row: Row, weights: Pointer, direction: Direction, product: Vector) -> Vector:
     sums, state = local(np.float64, MAX_DEGREE), start_flushing()
@@ -145,17 +126,25 @@ def _tail_change(row: Row, weights: Pointer, direction: Direction, product: Vect
 
 
 @kernel
-def _tail_products(row: Row, weights: Pointer, direction: Direction, full: Pointer, d_full: Pointer) -> None:
-    k, series, reciprocal = row.k, local(np.float64, _SERIES_SPACE), 1 / full[row.k]
-    for m in range(1, MAX_DEGREE + 1):
-        r = full[k - m] * reciprocal if m <= k else 0.0
-        d_r = (d_full[k - m] - r * d_full[k]) * reciprocal if m <= k else 0.0
+def _write_tail(
+    row: Row, head: Head, weights: Pointer, direction: Direction, full: Pointer, d_full: Pointer
+) -> None:
+    """The derivative of w·(r₁ − w·(r₂ − …)): through the r_m, and through w itself."""
+    k, by_others, by_own = row.k, local(weights, MAX_DEGREE), local(weights, MAX_DEGREE)
+    length, reciprocal = series_length(weights, full, k, head.tail_limit), 1 / full[k]
+    for m in range(1, length + 1):
+        r = full[k - m] * reciprocal
         is_large = r > 2.0**-100  # Never subnormal.
-        series[2 * m - 2], series[2 * m - 1] = d_r if is_large else 0.0, m * r if is_large else 0.0
-    if k <= SHORT_DEGREE:
-        _write_tail(row, weights, direction, series, SHORT_DEGREE)
-    else:
-        _write_tail(row, weights, direction, series, MAX_DEGREE)
+        by_others[m - 1] = (d_full[k - m] - r * d_full[k]) * reciprocal if is_large else 0.0
+        by_own[m - 1] = m * r if is_large else 0.0
+    like = fourfold(weights, 0.0)
+    for i in range(0, row.n, width(like)):
+        w = load(weights, i, like)
+        others, own = full_like(w, by_others[length - 1]), full_like(w, by_own[length - 1])
+        for j in range(length - 2, -1, -1):
+            others, own = fma(-w, others, opaque(by_others)[j]), fma(-w, own, by_own[j])
+        product = w * fma(_entries(row, direction, i, w), own, others)
+        store_before(row.grad, i, row.n, product * direction.gain * direction.gain)
 
 
 @inline
@@ -211,7 +200,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
     store(d_full, 0, change)
 
     if has_tail:
-        _tail_products(row, weights, direction, full, d_full)
+        _write_tail(row, head, weights, direction, full, d_full)
     else:
         clear(row.grad, row.n)
     _write_head(row, head, prefixes, d_weights, shifts, full[row.k], direction.gain)

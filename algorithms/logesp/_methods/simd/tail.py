@@ -22,6 +22,7 @@ from logesp._methods.simd.vector import (
     local,
     native,
     offset,
+    opaque,
     store,
     store_before,
     widen,
@@ -125,21 +126,27 @@ def multiply_tail(
         coefficients[j + 1] = lane(product[j], 0)
 
 
-@macro
-def tail_gradient(scratch: Pointer, n: int, ratios: Pointer, gain: float, grad: Pointer, degree: int) -> None:
+@inline
+def series_length(like: Pointer, coefficients: Pointer, k: int, limit: float) -> int:
+    """How many terms of w·(r₁ − w·(r₂ − …)) matter for w up to the limit, even to its derivative. They shrink."""
+    least, power, length = coefficients[k - 1] * by_precision(like, 2.0**-25, 2.0**-54), limit, 1
+    while length < k and (length + 1) * coefficients[k - 1 - length] * power > least:
+        length, power = length + 1, power * limit
+    return length
+
+
+@kernel
+def tail_gradient(scratch: Pointer, n: int, ratios: Pointer, length: int, gain: float, grad: Pointer) -> None:
     """gain·π, with π = w·(r₁ − w·(r₂ − …)), where r_m is ``ratios[m − 1]``.
 
     The weights are where ``multiply_tail`` left them.
     """
-    like, r = fourfold(grad, 0.0), local(grad, MAX_DEGREE)
-    for j in range(degree):
-        r[j] = ratios[j]
+    like = fourfold(grad, 0.0)
     for start in range(0, n, CHUNK):
         chunk, size = offset(grad, start), min(n - start, CHUNK)
         weights = chunk if start + CHUNK < n else scratch
         for i in range(0, size, width(like)):
-            w = load(weights, i, like)
-            value = full_like(like, r[degree - 1])
-            for j in range(degree - 2, -1, -1):
-                value = fma(-w, value, r[j])
+            w, value = load(weights, i, like), full_like(like, ratios[length - 1])
+            for j in range(length - 2, -1, -1):
+                value = fma(-w, value, opaque(ratios)[j])
             store_before(chunk, i, size, w * value * gain)

@@ -5,6 +5,7 @@ gradient and the Hessian. A product Π(1 + w·z) is held without its constant 1,
 """
 
 from collections.abc import Iterable, Sequence
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -74,18 +75,19 @@ def _product(b: Builder, weights: list[Any]) -> list[Any]:
     ]
 
 
-def _leave_each_out(b: Builder, weights: list[Any], outside: list[Any]) -> list[list[Any]]:
-    if (half := len(weights) // 2) == 0:
-        return [[outside[0], _sum_of_products(b, [(weights[0], outside[1])])]]
-    results = []
-    for own, other in ((weights[:half], weights[half:]), (weights[half:], weights[:half])):
-        factor = _product(b, other)
-        inner = [
-            _sum_of_products(b, zip(factor, outside[j + 1 :], strict=False), outside[j])
-            for j in range(half + 1)
-        ]
-        results += _leave_each_out(b, own, inner)
-    return results
+def _leave_each_out(b: Builder, weights: Any, kept: Any, outside: list[Any]) -> None:
+    """Each weight is read when it is needed and each result written at once, which spares registers."""
+    if (half := (len(outside) - 1) // 2) == 0:
+        b.store(_sum_of_products(b, [(b.load(weights), outside[1])]), weights)
+        b.store(outside[0], kept)
+        return
+    inner = {}
+    for start in (half, 0):
+        other = _product(b, _read(b, b.gep(weights, [I64(half - start)]), half))
+        terms = (zip(other, outside[j + 1 :], strict=False) for j in range(half + 1))
+        inner[start] = [_sum_of_products(b, pairs, outside[j]) for j, pairs in enumerate(terms)]
+    for start in (0, half):
+        _leave_each_out(b, b.gep(weights, [I64(start)]), b.gep(kept, [I64(start)]), inner[start])
 
 
 @returns(always(types.int64))
@@ -120,13 +122,35 @@ def read_block(b: Builder, pointer: Any) -> Any:
     return cgutils.pack_array(b, _read(b, pointer, _size(pointer)))
 
 
+def _convolved(b: Builder, polynomial: list[Any], numbers: list[Any]) -> Any:
+    pairs = list(zip(polynomial, numbers[1:], strict=False))
+    # Two chains, since one would wait on itself. The first number comes last, being often the largest.
+    chains = [_sum_of_products(b, chain) for chain in (pairs[::-2], pairs[-2::-2]) if chain]
+    return reduce(partial(_add, b), [*chains, numbers[0]])
+
+
 @returns(lambda polynomial, pointer, step: pointer.dtype if isinstance(step, types.Literal) else None)
 def convolved(b: Builder, polynomial: Any, pointer: Any, step: Any) -> Any:
-    """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer. x[0] comes last, being often the largest."""
-    own, *others = _read(b, pointer, _size(pointer) + 1, step.constant)
-    pairs = list(zip(cgutils.unpack_tuple(b, polynomial), others, strict=True))
-    # Two chains, since one would wait on itself.
-    return _add(b, own, _add(b, _sum_of_products(b, pairs[::-2]), _sum_of_products(b, pairs[-2::-2])))
+    """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer."""
+    return _convolved(
+        b, cgutils.unpack_tuple(b, polynomial), _read(b, pointer, _size(pointer) + 1, step.constant)
+    )
+
+
+@returns(lambda *kinds: types.none if isinstance(kinds[-1], types.Literal) else None)
+def convolve_edge(
+    b: Builder, polynomial: Any, shift: Any, source: Any, target: Any, last: Any, step: Any
+) -> None:
+    """Write `recentred` `convolved` numbers from an end of an array inward, where their sums are short.
+
+    That is at ``step``·j for j up to ``last``, but within a block. The target may be the source.
+    """
+    factors, size = cgutils.unpack_tuple(b, polynomial), _size(source)
+    numbers = _read(b, source, size, step.constant)
+    for j in range(size):
+        with b.if_then(b.icmp_signed("<=", I64(j), last)):
+            number = recentred(b, _convolved(b, factors, numbers[j::-1]), shift)
+            b.store(number, b.gep(target, [I64(step.constant * j)]))
 
 
 @returns(lambda pointer: types.UniTuple(pointer.dtype, _size(pointer) + 1))
@@ -147,6 +171,4 @@ def leave_each_out(b: Builder, weights: Any, outside: Any, kept: Any) -> None:
 
     The terms without it go to ``kept``, and those with it replace the weight.
     """
-    results = _leave_each_out(b, _read(b, weights, _size(weights)), cgutils.unpack_tuple(b, outside))
-    _write(b, kept, [without for without, _ in results])
-    _write(b, weights, [with_it for _, with_it in results])
+    _leave_each_out(b, weights, kept, cgutils.unpack_tuple(b, outside))

@@ -11,6 +11,7 @@ from logesp._methods.simd.lanes.blocks import (
     accumulated,
     block_size,
     constant,
+    convolve_edge,
     convolved,
     leave_each_out,
     multiply_block,
@@ -81,11 +82,10 @@ def multiply(side: Side) -> Pointer:
             _prefix(side, i + 1),
         )
         multiply_block(offset(side.weights, i * size), polynomial)
-        block, after[0] = read_block(polynomial), recentred(before[0], shift)
-        for j in range(1, min(side.degree, (i + 1) * size) + 1):
-            after[j] = recentred(
-                convolved(block, opaque(offset(before, j)), -1) if i else polynomial[j - 1], shift
-            )
+        block, reach = read_block(polynomial), min(side.degree, (i + 1) * size)
+        convolve_edge(block, shift, before, after, reach, 1)
+        for j in range(size, reach + 1):
+            after[j] = recentred(convolved(block, opaque(offset(before, j)), -1), shift)
     return after
 
 
@@ -98,6 +98,9 @@ def pull_back(side: Side, suffix: Pointer) -> None:
         for j in range(reach, -1, -1):
             outside = accumulated(outside, before[j], opaque(offset(suffix, j)))
         block, shift = read_block(offset(side.kept, i * size)), side.shifts[i]
-        for j in range(reach + 1 if i else 0):
-            suffix[j] = recentred(convolved(block, opaque(offset(suffix, j)), 1), shift)
+        if i:
+            for j in range(min(reach, side.degree - size) + 1):
+                suffix[j] = recentred(convolved(block, opaque(offset(suffix, j)), 1), shift)
+            end = offset(suffix, side.degree)
+            convolve_edge(block, shift, end, end, side.degree if reach > side.degree - size else -1, -1)
         leave_each_out(offset(side.weights, i * size), outside, offset(side.kept, i * size))

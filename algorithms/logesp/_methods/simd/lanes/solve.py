@@ -187,6 +187,7 @@ def solve_rows(batch: Batch) -> int:
             value, gain = losses_and_slopes(
                 widen(own[0]), sign * widen(split.centre), log_ratio, k, batch.tau, batch.alpha
             )
+            gain *= 1 / batch.divisor
         else:
             candidates, count = (largest, size) if sign > 0 else (scores, n)
             value, gain = _value_and_gain(candidates, count, sign, split.centre, k, batch.tau * log1p(excess))
