@@ -232,7 +232,7 @@ def _evaluate(
             value, grad = repeats.solve_all_orders(ops, record.name, rows, query)
         else:
             value, grad = repeats.solve(
-                ops, lambda *own: part(ops, record.name, *own, want_grad), rows, query
+                ops, lambda own, asked: part(ops, record.name, own, asked, want_grad), rows, query
             )
 
         if value is not None:

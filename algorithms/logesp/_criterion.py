@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,7 +41,7 @@ def criterion(
         labels = target.numpy()
         lowest, highest = _extremes(labels)
         if (
-            0 <= lowest
+            lowest >= 0
             and highest < scores.shape[1]
             and (ignore_index is None or not lowest <= ignore_index <= highest)
         ):
@@ -86,7 +87,7 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
 def _is_everyday(
     scores: Tensor, target: Tensor, k: Any, tau: Any, alpha: Any, reduction: str, method: str
 ) -> bool:
-    """Whether this is an eager training step by simd, with arguments that are plainly valid but for the labels."""
+    """Whether this is an eager training step by simd, with all but the labels plainly valid."""
     return (
         is_plain(scores)
         and type(target) is Tensor
@@ -116,7 +117,7 @@ def _extremes(labels: Array) -> tuple[int, int]:
 
 
 class _ReducedLoss(torch.autograd.Function):
-    """The whole criterion as one node. On a small batch, each further call of torch would cost a tenth more."""
+    """The whole criterion as one node. On a small batch, each further call of torch costs a tenth more."""
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, problem: tuple[Tensor, Array, int, float, float, int]) -> Tensor:

@@ -71,8 +71,8 @@ def kernels_of(name: str) -> Kernels:
     return method.load()
 
 
-def compilations(dtypes: Any) -> list[tuple[str, Callable[[], object]]]:
-    """What each CPU kernel is for, and a call that compiles it."""
+def compilations(dtypes: Any) -> list[tuple[str, Callable[[], str | None]]]:
+    """What each CPU kernel is for, and a call that compiles it and gives the folder where it is kept."""
     kernels: Any = kernels_of(simd.METHOD.name)
     return [each for dtype in _validate.working_dtypes(dtypes) for each in kernels.compilations(dtype)]
 

@@ -11,7 +11,7 @@ class Operand(NamedTuple):
     """An array that accompanies the scores, and is broadcast against them."""
 
     name: str
-    #: ``check(value, n)`` gives it as a NumPy array, or raises. Real numbers, in the units of the scores, have none.
+    #: ``check(value, n)`` gives integers as a NumPy array, or raises. An array of reals has none.
     check: Callable[[Any, int], Array] | None
     #: Whether it has an entry for each score, rather than for each row.
     per_score: bool = False
@@ -29,7 +29,7 @@ class Quantity(NamedTuple):
     operands: tuple[Operand, ...] = ()
     #: The names of further numbers, which are in the units of the scores.
     parameters: tuple[str, ...] = ()
-    #: Multiplying the scores, τ, the parameters and real operands by c multiplies the value by c to this power.
+    #: Multiplying the scores, τ and every other real number by c multiplies the value by c to this power.
     degree: int = 1
     #: Whether the value has an entry for each score. It then has no gradient.
     per_score: bool = False

@@ -38,7 +38,7 @@ def real_array(name: str, value: Any, if_ragged: str = "") -> Array:
 
 
 def working_dtypes(dtypes: Any) -> list[np.dtype[Any]]:
-    """The dtypes in which scores of these are computed. Half precision is float32 in torch, and else float64."""
+    """The dtypes in which such scores are computed. float16 is float32 in torch, and float64 in NumPy."""
     working = {
         "float32": ["float32"],
         "float64": ["float64"],
@@ -49,7 +49,7 @@ def working_dtypes(dtypes: Any) -> list[np.dtype[Any]]:
     for dtype in dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]:
         name = str(dtype).removeprefix("torch.")
         with suppress(TypeError):
-            name = np.dtype(dtype).name
+            name = name if dtype is None else np.dtype(dtype).name
         if name not in working:
             raise ValueError(f"dtypes holds {dtype!r}; each must be one of {', '.join(working)}")
         found += working[name]

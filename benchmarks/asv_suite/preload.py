@@ -16,6 +16,9 @@ def _load_host_methods() -> None:
         if method.device.arrays in ("numpy", "torch") and method.available:
             for dtype in ("float32", "float64"):
                 logesp.softmax_k(np.arange(4, dtype=dtype), 2, method=method.name)
+    # Without it, as in the first version, that one call has compiled everything.
+    if hasattr(logesp, "warmup"):
+        logesp.warmup()
 
 
 if "run_server" in sys.argv:

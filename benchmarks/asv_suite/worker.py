@@ -32,11 +32,11 @@ def _each(measure: Callable[[str], Any], names: list[str]) -> dict[str, Any]:
     return figures
 
 
-def _peak_bytes(name: str) -> float:
+def peak_bytes(call: workloads.Call) -> float:
     def peak() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
-    call = workloads.warmed(name)
+    call()
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = peak()
@@ -86,8 +86,8 @@ def main(job: str, pattern: str = "", *arguments: str) -> None:
         points = {name: point for name, point in accuracy.points().items() if re.search(pattern, name)}
         print(json.dumps(_each(lambda name: accuracy.worst_errors(*points[name]), list(points))))
     else:
-        measure = _peak_bytes if job == "memory" else lambda name: float(callable(workloads.warmed(name)))
-        print(json.dumps(_each(measure, names)))
+        measure: Callable[..., float] = peak_bytes if job == "memory" else callable
+        print(json.dumps(_each(lambda name: float(measure(workloads.warmed(name))), names)))
 
 
 if __name__ == "__main__":

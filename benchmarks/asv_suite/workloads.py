@@ -10,7 +10,7 @@ import numpy as np
 import logesp
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.workloads import WORKLOADS, Workload
-from logesp_verify.judging.quantities import LOSS, QUANTITIES
+from logesp_verify.judging.quantities import HESSIAN, LOSS, QUANTITIES
 
 from . import ROOT
 
@@ -22,6 +22,8 @@ _SIDE = 32
 
 
 def is_available(workload: Workload) -> bool:
+    if not hasattr(logesp, QUANTITIES[workload.quantity].function):  # An earlier commit is being measured.
+        return False
     return "torch" not in (workload.library, workload.method) or find_spec("torch") is not None
 
 
@@ -38,8 +40,8 @@ def _arrays(workload: Workload) -> list[Array]:
     arrays = list(QUANTITIES[workload.quantity].typical(scores, workload.k, workload.tau).arrays)
     if workload.layout == "images":
         arrays = [array.reshape(-1, _SIDE, _SIDE, *array.shape[1:]) for array in arrays]
-        arrays[0] = np.ascontiguousarray(np.moveaxis(arrays[0], -1, 1))
-    return arrays
+        arrays = [np.ascontiguousarray(np.moveaxis(a, -1, 1)) if a.ndim == 4 else a for a in arrays]
+    return [*map(np.asfortranarray, arrays)] if workload.layout == "columns" else arrays
 
 
 def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: str = "float32") -> Call:
@@ -62,6 +64,10 @@ def call_of(workload: Workload) -> Call:
     arrays, function = _arrays(workload), getattr(logesp, QUANTITIES[workload.quantity].function)
     k = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
     options: dict[str, Any] = {"k": k, "tau": workload.tau, "method": workload.method, "axis": 1}
+    if workload.k_a_row and workload.layout == "images":
+        options["k"] = options["k"].reshape(-1, _SIDE, _SIDE)
+    if workload.quantity == HESSIAN.name:
+        return partial(function, arrays[0], vector=arrays[1], **options)
     if workload.library == "numpy":
         return partial(function, *arrays, **options, return_grad=workload.want_grad)
     if workload.quantity == LOSS.name:
@@ -78,7 +84,11 @@ def yardstick_of(workload: Workload) -> tuple[str, Call]:
     import torch
 
     arrays = _arrays(workload)
-    if workload.library == "numpy":
+    if workload.layout == "broadcast":
+        arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]
+    if workload.quantity == HESSIAN.name:
+        arrays = arrays[:1]
+    elif workload.library == "numpy":
         return "softmax", partial(torch.softmax, torch.from_numpy(arrays[0]), 1)
     if workload.quantity == LOSS.name:
         return "cross_entropy", training_step(torch.nn.functional.cross_entropy, arrays, workload.dtype)

@@ -9,7 +9,8 @@ import torch
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.speed import targets
+from benchmarks.speed import grids, targets
+from benchmarks.speed.hunt import hunt
 from benchmarks.speed.peers import peers
 from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
@@ -18,13 +19,19 @@ GROUPS = (
     targets.small_k,
     targets.losses,
     targets.regimes,
-    targets.any_k,
+    grids.criteria,
+    grids.any_k,
+    grids.backward,
+    grids.short_rows,
+    grids.hard_limit,
     targets.cliffs,
     targets.threads,
     targets.one_row,
     targets.growth,
+    targets.peak_memory,
     targets.first_calls,
     peers,
+    hunt,
 )
 COLUMNS = "Work", "Measured", "Target", "Met"
 NOTE = (
@@ -47,7 +54,7 @@ def main() -> None:
     table = Table(*COLUMNS, box=None, caption=NOTE, caption_justify="left")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, width=None if sys.stdout.isatty() else 130).print(table)
+    Console(markup=False, width=None if sys.stdout.isatty() else 190).print(table)
     if arguments.out:
         document = documents.TableDocument(
             command="make speed",

@@ -7,7 +7,8 @@ from importlib import import_module, metadata
 import numpy as np
 from scipy.special import expit
 
-from benchmarks.speed.targets import Row, normal, ours, ratio
+import logesp
+from benchmarks.speed.targets import Row, at_most, normal, ours, ratio
 
 
 def peers() -> Iterator[Row]:
@@ -25,3 +26,15 @@ def peers() -> Iterator[Row]:
         else:
             found = ratio(theirs, ours(scores, k), 21)
             yield Row(f"{distribution} {metadata.version(distribution)} {work}", f"{found:.1f} × our time")
+    yield from _all_orders()
+
+
+def _all_orders() -> Iterator[Row]:
+    """Its pmf has no digits in the tails. Ours keeps them, and takes scores in either dtype."""
+    try:
+        theirs = partial(import_module("fast_poibin.pmf").calc_pmf, expit(normal(1, 10_000, "float64")[0]))
+    except ImportError:
+        return
+    for dtype in ("float32", "float64"):
+        found = ratio(partial(logesp.logsumexp_k, normal(1, 10_000, dtype)[0], np.arange(10_001)), theirs, 21)
+        yield at_most(f"All orders of one row, values, n=10,000, {dtype}", found, 5, "× fast-poibin")

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 import logesp
-from benchmarks.asv_suite import ROOT, workloads
+from benchmarks.asv_suite import ROOT, worker, workloads
 from benchmarks.asv_suite.workloads import Call
 from logesp.compat import SmoothTop1SVM
 from logesp_verify.cases.workloads import Workload
@@ -95,19 +94,6 @@ def losses() -> Iterator[Row]:
     yield at_most("SmoothTop1SVM, 16×2", ratio(ours, theirs), 3, "× cross_entropy")
 
 
-def any_k() -> Iterator[Row]:
-    found = {}
-    shapes = (256, 1000), (64, 4099), (8, 50_257)
-    for (rows, n), dtype, order in itertools.product(shapes, ("float32", "float64"), ("random", "sorted")):
-        scores = np.sort(normal(rows, n, dtype)) if order == "sorted" else normal(rows, n, dtype)
-        orders = 1, 10, 11, 30, 100, n // 4, n // 2, n - 30, n - 1
-        for k, tau in itertools.product(orders, (1, 0.1, 1e-2, 1e-3, 1e-4, 1e-6)):
-            found[f"n={n:,}, k={k:,}, τ={tau:g}, {dtype}, {order}"] = against_softmax(scores, k, tau, 9)
-    yield at_most(f"Any k: median of {len(found)} cases", statistics.median(found.values()), 4, "× softmax")
-    worst = max(found, key=found.__getitem__)
-    yield at_most(f"Any k: worst ({worst})", found[worst], 6, "× softmax")
-
-
 def cliffs() -> Iterator[Row]:
     scores = normal(256, 1003)
     awkward = {
@@ -166,15 +152,46 @@ def growth() -> Iterator[Row]:
         yield Row(f"Scratch at those n, k={name}", "{:.1f}, {:.1f}, {:.1f} rows".format(*peaks), "a few rows")
 
 
+def peak_memory() -> Iterator[Row]:
+    """In a fresh process each, since torch's allocations are seen only from outside."""
+    for dtype in ("float32", "float64") if worker.CAN_MEASURE_MEMORY else ():
+        step = Workload(256, 10_000, 64, dtype=dtype, library="torch")
+        script = (
+            f"from benchmarks.speed.targets import *; print(worker.peak_bytes(workloads.call_of({step!r})))"
+        )
+        environment = os.environ | worker.MEMORY_ENVIRONMENT
+        peak = float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))
+        work = f"Peak memory of softmax_k and its backward, 256×10,000, k=64, {dtype}"
+        yield at_most(work, peak / (step.rows * step.n * np.dtype(dtype).itemsize), 4, "× the input")
+    scores = normal(16, 4000)[:, None]
+    logesp.logsumexp_k(scores, np.arange(4001))
+    tracemalloc.start()
+    values = logesp.logsumexp_k(scores, np.arange(4001))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    yield Row(
+        "Peak memory of all orders of 16 rows, n=4,000",
+        f"{peak / 1e6:.1f} MB for {values.nbytes / 1e6:.2f} MB",
+    )
+
+
 def first_calls() -> Iterator[Row]:
+    """The README's example, and then a call that needs another kernel."""
+    example = (
+        "s = [4.0, 2.0, 0.0, 0.0, float('-inf')]; logesp.softmax_k(s, 2, 0.5); logesp.topk_loss(s, 2, 2)"
+    )
     with tempfile.TemporaryDirectory() as cache:
-        for work, k, target in (
-            ("First call ever", 5, "about 15"),
-            ("In a later process, new k", 50, "about 1.5"),
-        ):
-            script = f"import logesp, numpy; logesp.softmax_k(numpy.arange(99, dtype='f4'), {k})"
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            took = timer_of(
-                partial(subprocess.run, [sys.executable, "-c", script], env=environment, check=True)
-            )(1)
-            yield Row(f"{work}, with start-up", f"{took:.1f} s", target)
+
+        def seconds(script: str) -> float:
+            command, environment = (
+                [sys.executable, "-c", f"import logesp; {script}"],
+                os.environ | {"NUMBA_CACHE_DIR": cache},
+            )
+            return timer_of(partial(subprocess.run, command, env=environment, check=True))(1)
+
+        yield at_most("The README's example, the first time ever, with start-up", seconds(example), 6, "s")
+        yield Row("The same in a later process", f"{seconds(example):.1f} s")
+        yield Row(
+            "Then the first call at n=1,000, k=5", f"{seconds('logesp.softmax_k(range(1000), 5)'):.1f} s"
+        )
+        yield Row("Then logesp.warmup()", f"{seconds('logesp.warmup()'):.0f} s")

@@ -34,5 +34,5 @@ def test_a_ratio_is_per_call_and_ignores_a_stall(speed, monkeypatch):
 
 def test_a_missed_target_is_marked(speed, monkeypatch):
     targets = speed("targets")
-    monkeypatch.setattr(targets, "ratio", lambda ours, theirs, rounds: 1.3)
-    assert [row.met for row in targets.small_k()] == ["yes"] * 3 + ["NO"] * 3
+    monkeypatch.setattr(targets, "ratio", lambda ours, theirs, rounds: 1.18)
+    assert [row.met for row in targets.small_k()] == ["NO"] * 3 + ["yes"] * 3

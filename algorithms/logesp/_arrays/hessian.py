@@ -39,7 +39,7 @@ def hessian_k(
 
     product = about(centre, k)
     if largest_order(k) >= fft_from:
-        # Across a gap, a chosen score's 1 − π would be lost in the FFT's noise at the tilt that suits the rest.
+        # Across a gap, the tilt that suits the rest would lose a chosen score's 1 − π in the FFT's noise.
         more = min(k + 1, n) if isinstance(k, int) else np.minimum(k + 1, n)
         product = xp.where(scores >= centre, about(largest_and_centre(scores, more)[1], more), product)
     is_flat = empty | xp.isinf(centre) | (column(k, scores) == n)

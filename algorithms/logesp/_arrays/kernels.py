@@ -39,7 +39,10 @@ class ArrayKernels:
         *rest: Any,
         per_score: bool = False,
     ) -> Result:
-        """Apply ``formula(solver, scores, *operands, k, tau, *rest)``, whose values are a column or ``per_score``."""
+        """Apply ``formula(solver, scores, *operands, k, tau, *rest)``.
+
+        Its values are a column, unless they are ``per_score``.
+        """
         xp = namespace(scores)
         batch, n = scores.shape
         # torch bounds nothing by chunking while it records a graph, and would pay a loop over rows.

@@ -35,7 +35,7 @@ class Repeats(NamedTuple):
             or ops.is_differentiated(rows)
         ):
             return False
-        return len(self.sources) >= count * 8 * math.sqrt(n)
+        return bool(len(self.sources) >= count * 8 * math.sqrt(n))
 
     def solve_all_orders(self, ops: Operations, method: str, rows: Array, query: Query) -> Result:
         table, _ = _dispatch.solve(method, ops.to_host(rows), Query(ALL_ORDERS, 1, query.tau), False)
@@ -69,7 +69,7 @@ def find_repeats(
     if own == count or any(operand.per_score for operand in quantity.operands):
         return None
 
-    columns = [np.arange(own).reshape(scores.shape[:-1])]
+    columns: list[Any] = [np.arange(own).reshape(scores.shape[:-1])]
     columns += [] if isinstance(k, int) else [_validate.orders(ops.to_host(k), n, quantity.lowest_k)]
     columns += [
         kind.check(ops.to_host(array), n)

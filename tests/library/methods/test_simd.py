@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
 from pathlib import Path
 
 import mpmath
@@ -16,7 +17,10 @@ from numpy.testing import assert_array_equal
 
 import logesp
 from logesp._dispatch import find
-from logesp._methods.simd import elementary, launch, select, tail, vector
+from logesp._methods.simd import elementary, launch, regimes, select, tail, vector
+from logesp_verify import reference
+from logesp_verify.cases import plan
+from logesp_verify.judging import units
 
 SIMD = find("simd")
 
@@ -67,8 +71,9 @@ def test_selection(dtype, n):
 
 
 @pytest.mark.parametrize("k", [5, 6, 10, 11, 40])
-def test_every_ragged_length(dtype, assert_within_bound, k):
-    for n in range(k + 1, k + 35):
+@pytest.mark.parametrize("start", [1, 257])
+def test_every_ragged_length(dtype, assert_within_bound, k, start):
+    for n in range(k + start, k + start + 34):
         row = np.random.default_rng(n).normal(size=n).astype(dtype)
         row[-1] = row.max()
         assert_within_bound(SIMD, row, k, 0.7, label=n // 2)
@@ -101,12 +106,100 @@ def test_weights_that_a_plain_sum_would_lose(dtype, assert_within_bound, large, 
     assert_within_bound(SIMD, row, k, 1.0)
 
 
-@pytest.mark.parametrize("k", [5, 400])
-def test_bits_do_not_depend_on_batch_or_threads(scores, k, monkeypatch):
-    value, grad = logesp.logsumexp_k(scores, k, return_grad=True)
+@pytest.mark.parametrize(
+    ("n", "k"), [(3, 1), (21, 5), (21, 17), (100, 50), (200, 80), (1003, 5), (1003, 400)]
+)
+@pytest.mark.parametrize("tau", [1.0, 1e-3, 0.0])
+def test_bits_do_not_depend_on_batch_layout_or_threads(dtype, n, k, tau, monkeypatch):
+    rng = np.random.default_rng(n)
+    rows = 4 * (40_000 // n + 1)
+    scores, vectors = rng.normal(size=(2, rows, n)).astype(dtype)
+    labels = rng.integers(n, size=rows)
+    # A row's neighbours in the other lanes may be anything.
+    scores[1, 0], scores[2, 1], scores[3], scores[5], vectors[6, 0] = np.nan, np.inf, -np.inf, 1, np.nan
+
+    def results(chosen, k=k, arrange=lambda array: array, axis=-1):
+        own, vector = arrange(scores[chosen]), arrange(vectors[chosen])
+        own_labels = labels[chosen].reshape(np.delete(own.shape, axis))
+        found = (
+            *logesp.logsumexp_k(own, k, tau, axis=axis, return_grad=True),
+            logesp.logsumexp_k(own, k, tau, axis=axis),
+            *logesp.topk_loss(own, own_labels, k, tau, axis=axis, return_grad=True),
+            logesp.hessian_k(own, k, tau, vector=vector, axis=axis),
+        )
+        return [np.moveaxis(a, axis, -1).reshape(-1, n) if a.ndim == own.ndim else a.ravel() for a in found]
+
+    def assert_same(found, chosen):
+        for array, wanted in zip(found, expected, strict=True):
+            assert_array_equal(array, wanted[chosen], strict=True)
+
+    everything = slice(None)
+    expected = results(everything)
     monkeypatch.setenv("LOGESP_NUM_THREADS", "1")
-    assert_array_equal(logesp.softmax_k(scores, k), grad)
-    assert_array_equal([logesp.logsumexp_k(row, k) for row in scores], value)
+    for chosen in ([0], [4], [7], [8], slice(3, 14), slice(None, None, -3)):
+        assert_same(results(chosen), chosen)
+    assert_same(results(everything, arrange=np.asfortranarray), everything)
+    images = results(everything, arrange=lambda a: a.reshape(4, -1, n).swapaxes(1, 2).copy(), axis=1)
+    assert_same(images, everything)
+    orders = np.where(np.arange(rows) % 3 == 0, k, rng.integers(1, n + 1, rows))
+    assert_same([array[::3] for array in results(everything, orders)], slice(None, None, 3))
+
+
+@pytest.mark.parametrize(("ones", "k"), [(1, 1), (2, 1), (3, 1), (8, 8), (9, 8), (64, 64)])
+@pytest.mark.parametrize("depth", [1 / 17, 1 / 8.1, 1 / 4.1, 0.49])
+def test_weights_that_a_block_of_a_short_row_would_lose(dtype, assert_within_bound, ones, k, depth):
+    n = 256 if k < 64 else 128
+    row = np.where(np.arange(n) < ones, 0, np.log(depth * np.finfo(dtype).eps)).astype(dtype)
+    for own, order in ((row, k), (row[::-1], k), (-row, n - k)):
+        assert_within_bound(SIMD, own, order, 1.0)
+        assert_within_bound(SIMD, own, order, 1 / order, label=n // 2, alpha=0.0)
+
+
+@pytest.mark.parametrize("n", [128, 129, 130, 160, 200, 256])
+def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n):
+    k = max(k for k in range(n // 2 + 1) if regimes.F.chain(n, k, False) == (regimes.F.short,))
+    row, vector = np.zeros(n, np.float32), np.where(np.arange(n) < n // 2, 3e38, -3e38).astype(np.float32)
+    for order in (k, n - k, n - k + 1):
+        assert_within_bound(SIMD, row, order, 1.0, label=0)
+        exact = reference.exact_product(row, vector, order, 1.0)
+        assert units.product_error(exact, logesp.hessian_k(row, order, vector=vector), row.dtype) <= 32
+
+
+def test_verify_has_cases_on_both_sides_of_each_hand_over():
+    shapes = {*plan.SHORT_HAND_OVERS, *plan.PAST_SHORT}
+    for table in (regimes.F, regimes.LOSS, regimes.HESSIAN):
+        met = {
+            frozenset(table.chain(*shape, False)[0] for shape in ((n, k), neighbour))
+            for n, k in shapes
+            for neighbour in shapes & {(n + 1, k), (n, k + 1)}
+        }
+        assert {frozenset(pair) for pair in combinations((table.short, table.small, table.large), 2)} <= met
+
+
+def test_flushing_subnormals_ends_with_the_call():
+    logesp.hessian_k(np.zeros(9), 2)
+    logesp.softmax_k(np.zeros(9), 2)
+    assert np.finfo(np.float64).tiny / np.float64(4) > 0
+
+
+@numba.njit
+def exp_and_log1p(values):
+    for i, value in enumerate(values[0]):
+        x = vector.filled(np.float64, 1, value)
+        values[0, i], values[1, i] = vector.lane(elementary.exp(-x), 0), vector.lane(elementary.log1p(x), 0)
+
+
+def test_exp_and_log1p():
+    arguments = np.concatenate(
+        [np.geomspace(1e-300, 1e37, 500), np.linspace(0, 745, 3000), np.linspace(0, 2, 500)]
+    )
+    found = np.array([arguments, arguments])
+    exp_and_log1p(found)
+    with mpmath.workprec(100):
+        exact = [
+            [float(function(x)) for x in arguments] for function in (lambda x: mpmath.exp(-x), mpmath.log1p)
+        ]
+    np.testing.assert_allclose(found, exact, rtol=2 * np.finfo(float).eps, atol=1e-323)
 
 
 def test_bad_thread_count(scores, monkeypatch):
@@ -143,7 +236,7 @@ from logesp._methods.simd import jit
 import numba
 def double(x):
     return 2 * x
-compiled = jit.entry(double, (numba.int64,))
+compiled = jit.entry(double, (numba.int64,), "int64", "a doubling")
 print(compiled(21), sum(compiled.stats.cache_hits.values()))
 """
 
@@ -165,20 +258,64 @@ def test_no_writable_folder_means_no_cache(tmp_path):
     assert run_python("import cached", PYTHONPATH=str(tmp_path), **environment) == "42 0"
 
 
+@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
+def test_compiling_says_so_once_and_only_on_a_terminal(tmp_path):
+    (tmp_path / "cached.py").write_text(CACHED_FUNCTION)
+
+    def said(cache, stderr):
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / cache)}
+        return subprocess.run(
+            [sys.executable, "-c", "import cached"], env=environment, stderr=stderr, check=True
+        ).stderr
+
+    assert said("piped", subprocess.PIPE) == b""
+    screen, terminal = os.openpty()
+    said("watched", terminal)
+    said("watched", terminal)
+    assert os.read(screen, 1000).splitlines() == [
+        b"logesp: compiling a doubling, which takes a few seconds once"
+    ]
+
+
+def test_a_call_loads_only_its_own_kernel_and_warmup_loads_the_rest():
+    script = """
+import logesp, numpy as np
+from logesp._methods.simd.regimes import ENTRIES, _dispatcher
+loaded = lambda: _dispatcher.cache_info().currsize
+logesp.topk_loss([4.0, 2, 0, 0, -np.inf], 2, 2)
+print(loaded())
+logesp.warmup(np.float64)
+print(loaded() == len(ENTRIES))
+for n in (9, 300):
+    for tau in (0, 1):
+        logesp.hessian_k(np.zeros(n), np.arange(n + 1), tau, vector=np.ones(n))
+        logesp.logsumexp_k(np.zeros(n), np.arange(n + 1), tau)
+        logesp.softmax_k(np.zeros(n), np.arange(n + 1), tau)
+print(loaded() == len(ENTRIES))
+"""
+    assert run_python(script).split() == ["1", "True", "True"]
+
+
+@pytest.mark.parametrize("dtypes", ["int32", ["float32", "banana"], None])
+def test_warmup_names_a_dtype_that_it_does_not_know(dtypes):
+    with pytest.raises(ValueError, match="dtypes holds .* must be one of float32"):
+        logesp.warmup(dtypes)
+
+
 def test_editing_a_callee_invalidates_the_cache(tmp_path):
     shutil.copytree(Path(logesp.__file__).parent, tmp_path / "logesp", ignore=shutil.ignore_patterns("*.nb?"))
     script = "import logesp; print(logesp.logsumexp_k([0.0, 0.0], 1))"
     environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     assert float(run_python(script, **environment)) == pytest.approx(np.log(2))
-    callee = tmp_path / "logesp/_methods/simd/small_k.py"
-    edited = callee.read_text().replace("tau * math.log(", "3 * tau * math.log(")
+    callee = tmp_path / "logesp/_methods/simd/elementary.py"
+    edited = callee.read_text().replace("return logarithm(y,", "return 3.0 * logarithm(y,")
     assert edited != callee.read_text()
     callee.write_text(edited)
     assert float(run_python(script, **environment)) == pytest.approx(3 * np.log(2))
 
 
 def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch):
-    solve_rows, jobs = launch.compiled(np.dtype("f4")), []
+    solve_rows, jobs = launch.compiled(regimes.F.small, np.dtype("f4")), []
 
     def interrupted(*arguments):
         jobs.append(solve_rows(*arguments))
@@ -186,7 +323,7 @@ def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch):
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setenv("LOGESP_NUM_THREADS", "1")
-    monkeypatch.setattr(launch, "compiled", lambda dtype: interrupted)
+    monkeypatch.setattr(launch, "compiled", lambda entry, dtype: interrupted)
     with pytest.raises(KeyboardInterrupt):
-        logesp.logsumexp_k(np.broadcast_to(np.float32(1), (10**6, 1000)), 5)
+        logesp.logsumexp_k(np.lib.stride_tricks.sliding_window_view(np.ones(10**5, "f4"), 1000), 5)
     assert len(jobs) == 1

@@ -35,7 +35,9 @@ def from_method(method: Method) -> Candidate:
 
 def _shared_bound(n: int, k: int) -> Bound:
     """The shared array code is the product tree of the torch method."""
-    return next(method for method in logesp.methods() if method.name == "torch").bound(n, k)
+    from logesp._methods import torch
+
+    return torch.bound(n, k)
 
 
 def _all_orders(method: str, scores: Array, tau: float) -> Any:

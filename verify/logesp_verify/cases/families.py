@@ -188,6 +188,21 @@ def drift(d: Draw) -> Rows:
     yield np.where(ranks == 0, 1, 0.99 * half_eps)
 
 
+def kth_gap(d: Draw) -> Rows:
+    """A gap under the k-th score, across which 1 − π is tiny, out to where a weight is negligible."""
+    negligible = 69.3 if d.dtype == "float32" else 623.8
+    for gap in (d.rng.uniform(0, 4), d.rng.uniform(4, 40), negligible + d.rng.uniform(-2, 2)):
+        depths = np.abs(d.pooled(d.n)) * 3
+        yield d.gap * d.rng.permutation(np.where(np.arange(d.n) < d.k, depths, -gap - depths))
+    # About half of these are certain, so that simd may or may not set the rest apart.
+    for extra in (0, 1):
+        certain = d.n // 2 + extra
+        above = min(certain * d.k // d.n, max(d.k - 1, 0))
+        yield d.gap * d.rng.permutation(
+            d.pooled(d.n) + np.repeat([1000, -1000, 0], [above, certain - above, d.n - certain])
+        )
+
+
 def tau_scale(d: Draw) -> Rows:
     """Rows of any length on which a small error in τ shows.
 
@@ -228,6 +243,7 @@ FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "strided": strided,
     "variance": variance,
     "drift": drift,
+    "kth_gap": kth_gap,
     "tau_scale": tau_scale,
     "logits": logits,
 }

@@ -67,11 +67,19 @@ SMALL = (
     *((1, 0), (1, 1), (2, 1), (3, 1), (3, 2), (4, 2), (5, 0), (5, 4), (6, 6), (7, 3), (8, 1), (8, 4)),
     *((9, 2), (9, 8), (10, 5), (11, 7), (12, 5), (13, 3), (14, 10), (15, 11)),
 )
-#: Lengths either side of whole vectors and blocks; k either side of 10, where simd changes algorithm.
+#: Lengths and k either side of whole vectors and blocks.
 SEAMS = (
     *((22, 11), (23, 10), (23, 11), (31, 10), (32, 11), (33, 5), (33, 32), (40, 20), (63, 1), (64, 10)),
     *((65, 11), (65, 54), (127, 11), (128, 5), (129, 10), (129, 128), (255, 1), (256, 11), (257, 5)),
 )
+#: Either side of where simd changes its way on short rows: it negates the scores past k = n/2, centres the
+#: Hessian past k = 8, packs the many from a k that depends on the dtype, and at last gives up its lanes.
+SHORT_HAND_OVERS = (
+    *((16, 8), (17, 9), (40, 8), (40, 9), *((64, k) for k in (14, 15, 18, 19, 20, 21, 25, 26))),
+    *((128, 64), (129, 53), (129, 54), (129, 64), (256, 20), (256, 21), (256, 235), (256, 236), (256, 237)),
+)
+#: The shortest rows that simd takes one at a time; k either side of 5 and 10, where it changes algorithm.
+PAST_SHORT = ((256, 10), (257, 1), (257, 10), (257, 11), (263, 5), (264, 6), (260, 130), (289, 288))
 LONG = ((511, 10), (512, 11), (1023, 5), (1025, 1), (2000, 5), (300, 150))
 CLOSED_FORMS = ("all_tied", "groups", "progression")
 
@@ -87,7 +95,7 @@ BLOCKS = (
     Block(tuple(FAMILIES), SEAMS, 0.5),
     Block(("normal", "tau_gaps", "masks"), LONG, 0),
     Block(("normal",), ((20, 10), (21, 10)), 0),  # seams too, but dear to enumerate
-    Block(("strided",), ((300, 5), (160, 10), (800, 2)), 0),
+    Block(("strided",), ((300, 5), (160, 10), (320, 10), (800, 2)), 0),
     Block(("variance",), ((400, 200), (500, 190)), 0),
     Block(("drift",), ((128, 64), (127, 127), (600, 300), (2048, 1)), 1),
     Block(CLOSED_FORMS, ((2000, 1000), (100_000, 5), (30_000, 15_000)), 0),
@@ -98,10 +106,16 @@ BLOCKS = (
         optional=True,
     ),
     Block(("masks", "kth_tied"), ((5000, 20),), 0),  # long rows in which no two scores need be equal
+    Block(
+        ("normal", "kth_tied", "kth_gap", "masks", "drift"), SHORT_HAND_OVERS, 0, thinning=1, optional=True
+    ),
+    Block(tuple(FAMILIES), PAST_SHORT, 0.25, thinning=2, optional=True),
+    Block(("kth_gap",), ((300, 5), (300, 11), (400, 200), (2000, 700)), 1, thinning=1, optional=True),
 )
 FULL_BLOCKS = (
     *BLOCKS,
     Block(tuple(FAMILIES), SMALL, 2),
+    Block(tuple(FAMILIES), (*SHORT_HAND_OVERS, *PAST_SHORT), 1),
     Block(tuple(FAMILIES), (*LONG[:-1], (150, 75), (2100, 1)), 0.3),
     Block(("normal", "tau_gaps", "sorted"), ((50_257, 5), (10_000, 11), (1000, 500), (2000, 1999)), 0),
     Block(("variance",), ((400, 200), (1000, 500), (5000, 200)), 1),

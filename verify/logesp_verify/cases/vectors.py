@@ -27,9 +27,9 @@ def vector_for(row: Array, k: int, kind: str, rng: np.random.Generator) -> Array
     noise = rng.standard_normal(n)[tie]
     noise[[0, -1, ranked[max(k - 1, 0)]]] = rng.standard_normal(3)
     if kind == "normal":
-        return noise  # type: ignore[no-any-return]
+        return noise
     if kind == "offset":  # The Hessian takes a constant to 0.
-        return 0.7 + 0.01 * noise  # type: ignore[no-any-return]
+        return 0.7 + 0.01 * noise
     if kind == "column":
         return (np.arange(n) == ranked[np.clip(k - rng.integers(2), 0, n - 1)]).astype(np.float64)  # type: ignore[no-any-return]
     # Signs that agree with the k largest, or with the order of the row, make the largest partial sums.

@@ -23,7 +23,8 @@ class Workload:
         "normal"; "masked", with nine in ten at −inf; "tied", in whole numbers; or the name of a file of real
         logits, which are tiled to the shape.
     layout
-        "rows" is a matrix. "images" is (N, C, H, W), with the classes on axis 1.
+        "rows" is a matrix. "columns" is one in Fortran's order. "images" is (N, C, H, W), with the classes on
+        axis 1. "broadcast" is one row, which a k for each row repeats.
     k_a_row
         Whether each row has its own k, from 1 to ``k``.
     target
@@ -40,7 +41,7 @@ class Workload:
     library: Literal["numpy", "torch", "cupy"] = "numpy"
     method: str = "simd"
     scores: str = "normal"
-    layout: Literal["rows", "images"] = "rows"
+    layout: Literal["rows", "columns", "images", "broadcast"] = "rows"
     k_a_row: bool = False
     target: float | None = None
 
@@ -58,7 +59,9 @@ class Workload:
         return " ".join(filter(None, words))
 
     def normal_scores(self) -> Array:
-        return np.random.default_rng(0).standard_normal((self.rows, self.n))
+        return np.random.default_rng(0).standard_normal(
+            (1 if self.layout == "broadcast" else self.rows, self.n)
+        )
 
 
 def _varied(base: Workload, *changes: dict[str, Any]) -> list[Workload]:
@@ -84,17 +87,41 @@ _REGIMES: tuple[dict[str, Any], ...] = (
 
 #: A CPU row is large enough that the work in Python is a small part of it, except where that is the point.
 WORKLOADS = (
-    *(replace(_IMAGES, tau=tau, target=1.5) for tau in (1, 0.05, 1e-6)),
+    *(replace(_IMAGES, tau=tau, target=1.15) for tau in (1, 0.05, 1e-6)),
     *(replace(_TEXT, tau=tau, target=1.2) for tau in (1, 0.05, 1e-6)),
     replace(_IMAGES, **_STEP, target=1),
     replace(_TEXT, **_STEP, target=1),
     replace(_IMAGES, **_STEP, method="torch", target=25),
     *_varied(Workload(128, 4000, 10), *_REGIMES, {"k": 1}, {"dtype": "float16"}),
     *_varied(Workload(64, 4000, 200), *_REGIMES, {"k": 11}, {"k": 2000}, {"k": 3990}),
-    # What no method's own code does.
+    # The hard limit, and huge τ.
     *_varied(Workload(64, 1000, 5, 0.0), {"quantity": "loss"}, {"tau": 1.0, "k": 1000}, {"tau": 1e100}),
+    Workload(64, 1000, 200, 0.0),
     # Short rows, and one row.
-    *_varied(Workload(4096, 16, 2), {"dtype": "float64"}, {"rows": 1024, "n": 100, "k": 20}),
+    *_varied(
+        Workload(4096, 16, 2),
+        {"dtype": "float64"},
+        {"quantity": "loss"},
+        {"tau": 0.0},
+        {"k": 8, "k_a_row": True},
+        {"k": 13, "layout": "columns"},
+        {"rows": 1024, "n": 100, "k": 20},
+        {"rows": 256, "n": 100, "k": 50, "scores": "tied"},
+        {"rows": 256, "n": 160, "k": 80},
+    ),
+    # The Hessian's product. At the small τ the active scores are set apart, and mostly need a second tilt.
+    *_varied(
+        Workload(32, 2000, 5, quantity="hessian"),
+        {"k": 200},
+        {"k": 200, "tau": 1e-3},
+        {"rows": 16, "k": 10, "dtype": "float64"},
+    ),
+    *_varied(
+        Workload(1024, 32, 4, quantity="hessian"), {"rows": 256, "k": 16}, {"rows": 64, "method": "fft"}
+    ),
+    # One row at all its orders, and at a few of them many times.
+    Workload(2000, 2000, 2000, want_grad=False, layout="broadcast", k_a_row=True),
+    Workload(10_000, 24, 23, layout="broadcast", k_a_row=True),
     *_varied(Workload(1, 10, 3, dtype="float64"), {"quantity": "loss"}),
     # Training.
     *_varied(

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from logesp_verify.cli import eval, pick, report, track, verify
+from logesp_verify.cli import eval, pick, report, track, verify, warmup
 from logesp_verify.support.exits import exit_status
 from logesp_verify.support.usage import UsageError
 
-COMMANDS = {"verify": verify, "eval": eval, "pick": pick, "track": track, "report": report}
+COMMANDS = {"verify": verify, "eval": eval, "pick": pick, "track": track, "report": report, "warmup": warmup}
 
 
 class Parser(argparse.ArgumentParser):

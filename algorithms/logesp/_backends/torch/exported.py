@@ -9,7 +9,7 @@ from logesp._backends.torch.hessian import multiply
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    scores, operand, orders, *ctx.packed = inputs
+    scores, operand, orders, ctx.k, ctx.numbers, ctx.method, ctx.quantity = inputs
     ctx.save_for_backward(scores, operand, orders, output[1])
     ctx.set_materialize_grads(False)
 
@@ -18,7 +18,9 @@ def _backward(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
     scores, operand, orders, grad = ctx.saved_tensors
     total = torch.zeros_like(grad) if weight is None else weight[:, None] * grad
     if vector is not None:
-        total = total + multiply(scores, operand, orders, *ctx.packed[:3], vector, *ctx.packed[3:])
+        total = total + multiply(
+            scores, operand, orders, ctx.k, ctx.numbers, ctx.method, vector, ctx.quantity
+        )
     return total, *[None] * 6
 
 

@@ -1,4 +1,4 @@
-"""The Hessian's product under autograd. Only its derivative in the scores, a third one, takes plain operations."""
+"""The Hessian's product under autograd. Only its derivative in the scores takes plain operations."""
 
 from collections.abc import Callable
 from typing import Any

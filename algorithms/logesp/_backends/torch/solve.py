@@ -104,7 +104,8 @@ def plain_derivative(
     def derivative(rows: Tensor, along: tuple[Tensor, ...]) -> Tensor:
         if along:
             return _pulled_back(lambda each: derivative(each, along[1:]), rows, along[0])
-        return _dispatch.solve("torch", rows.reshape(-1, n), query, True)[1].reshape(rows.shape)  # type: ignore[union-attr]
+        grad: Tensor = _dispatch.solve("torch", rows.reshape(-1, n), query, True)[1]  # type: ignore[assignment]
+        return grad.reshape(rows.shape)
 
     return derivative(scores, vectors)
 

@@ -1,16 +1,24 @@
 """The tuned CPU kernel. docs/simd.md derives it; read the files in this order:
 
-=================================  =========================================================
-``rows``                           the compiled entry: edge cases, the choice of regime
-``select``                         the k-th largest score, on which both regimes centre
-``small_k``, ``tail``              k ≤ 10: an exact head, and a recurrence on the rest
-``large_k``, ``tilt``,             any k in O(n): tilt, sum the moments, and invert the
-``moments``, ``spectrum``          characteristic function on a few angles
-``loss``                           the loss from either regime's ratio of coefficients
-``vector``, ``elementary``,        vector types for Numba; exp2 and sin on them; gaps in units
-``scale``                          of the temperature
-``launch``, ``threads``, ``jit``   from Python to the compiled entry
-=================================  =========================================================
+=================================  ===============================================================
+``regimes``, ``batch``             which compiled entry takes which rows, and what it is given
+``lanes/``                         n ≤ 256: a row to each vector lane
+``select``, ``active``             the k-th largest score, and the scores near enough to matter
+``hard``                           τ = 0, and rows that leave no choice
+``small_k``, ``head``, ``tail``    k ≤ 10: an exact head, and a recurrence on the rest
+``large_k``, ``inversion``,        any k in O(n): tilt, sum the moments, and invert the
+``tilt``, ``moments``,             characteristic function on a few angles
+``spectrum``
+``loss``                           the loss from any regime's ratio of coefficients
+``small_k_hessian``,               the Hessian's product in each regime, and the scaling of its
+``large_k_hessian``,               vector
+``covariance``, ``direction``
+``all_orders``                     every order of a row at once
+``intrinsic``, ``vector``,         vector types for Numba; exp, log and sin on them; gaps in units
+``elementary``, ``scale``,         of the temperature; and keeping clear of subnormal numbers
+``underflow``
+``launch``, ``threads``, ``jit``   from Python to the compiled entries
+=================================  ===============================================================
 """
 
 from logesp._method import Bound, Kernels, Method

@@ -94,5 +94,5 @@ def extract(
 def active_scores(row: Row, scores: Pointer, low: float, high: float, beyond: int, share: float) -> Active:
     """The whole row, unless so many scores lie ``beyond`` the limits that it pays to extract the rest."""
     if 2 * beyond > row.n:
-        return extract(row, scores, row.n, low, high, share, row.grad)  # type: ignore[no-any-return]
+        return extract(row, scores, row.n, low, high, share, row.grad)
     return Active(scores, view(row.scratch, np.int32), row.n, 0, 0.0)

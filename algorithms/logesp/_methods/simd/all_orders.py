@@ -104,7 +104,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
         spectrum, _, log_norm = invert(space, size, order - first, census, _SPREAD)
         deviation, high = math.sqrt(census.low_v + census.high_v), first + census.high_count
         least = _LEAST_CHANCE * space.table[REAL] / math.sqrt(2 * math.pi * deviation**2 + 1)
-        # If the variance has fallen, this tilt may have gone too far for the first order, which then gets its own.
+        # If the variance has fallen, this tilt may lie too far past the first order, and is tried again.
         is_near = k - order <= 1 + _LEAD * 1.5 * deviation
         chance, start = spectrum.at_k if is_near else 0.0, order
         while order <= stop and (chance > least or order == k or (order == k - 1 and is_near)):

@@ -92,7 +92,7 @@ def find_head(row: Row, head: Pointer, places: Pointer) -> tuple[bool, float, in
 def trim_head(
     k: int, scores: Pointer, places: Pointer, size: int, threshold: float
 ) -> tuple[int, float, float]:
-    """Keep the scores above the 2k-th largest, those up to the k-th largest first, so that no branch is random.
+    """Keep the scores above the 2k-th largest. Those up to the k-th go first, so that no branch is random.
 
     Gives how many they are, and the 2k-th and the k-th largest.
     """

@@ -1,9 +1,10 @@
 """How the kernels are compiled, and cached on disk."""
 
+import gc
 import hashlib
 import sys
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -53,13 +54,22 @@ class _Notice(event.Listener):  # type: ignore[misc]
 
     def on_start(self, compiling: Any) -> None:
         if compiling.data["dispatcher"].py_func is self._function and sys.stderr and sys.stderr.isatty():
-            print(
-                f"logesp: compiling {self._what}, once; logesp.warmup() does so ahead of time",
-                file=sys.stderr,
-            )
+            print(f"logesp: compiling {self._what}, which takes a few seconds once", file=sys.stderr)
 
     def on_end(self, compiling: Any) -> None:
         pass
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """Numba makes so many objects that collecting garbage would take a tenth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def entry(function: Any, signature: Any, variant: str, what: str | None = None) -> Any:
@@ -75,7 +85,10 @@ def entry(function: Any, signature: Any, variant: str, what: str | None = None) 
         dispatcher = numba.njit(function, cache=True, **_OPTIONS)
     except RuntimeError:  # No folder is writable.
         dispatcher = numba.njit(function, **_OPTIONS)
-    with event.install_listener("numba:compile", _Notice(function, what)) if what else nullcontext():
+    with (
+        event.install_listener("numba:compile", _Notice(function, what)) if what else nullcontext(),
+        _no_collections(),
+    ):
         try:
             dispatcher.compile(signature)
         except Exception:

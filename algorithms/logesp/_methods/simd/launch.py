@@ -59,28 +59,18 @@ def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
         scratch = np.empty(scratch_size(n), dtype)
         for r in numbers:
             ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
-            solve_rows(
-                Batch(
-                    ranked,
-                    nothing,
-                    values[r : r + 1],
-                    values[r],
-                    *[_NO_INTEGERS] * 3,
-                    scratch,
-                    n,
-                    1,
-                    tau,
-                    0.0,
-                    0.0,
-                )
-            )
+            reals, integers = (ranked, nothing, values[r : r + 1], values[r]), (_NO_INTEGERS,) * 3
+            solve_rows(Batch(*reals, *integers, scratch, n, 1, tau, 0.0, 0.0))
 
     threads.share(work, range(rows), min(threads.allowed(), rows))
     return values, None
 
 
-def compilations(dtype: np.dtype[Any]) -> list[tuple[str, Callable[[], object]]]:
-    return [(f"{dtype}, {entry.description}", partial(compiled, entry, dtype)) for entry in regimes.ENTRIES]
+def compilations(dtype: np.dtype[Any]) -> list[tuple[str, Callable[[], str | None]]]:
+    return [
+        (f"{dtype}, {entry.description}", partial(regimes.compile_ahead, entry, dtype))
+        for entry in regimes.ENTRIES
+    ]
 
 
 def _solve(
@@ -176,7 +166,7 @@ def _packed(matrix: Array) -> Array:
 
 
 def _empty(like: Array) -> Array:
-    """If it is large it starts a cache line, where the allocator would have every other vector straddle two."""
+    """A large one starts a cache line, where the allocator would have every other vector straddle two."""
     if like.size < _ALIGNED_FROM:
         return np.empty(like.shape, like.dtype)
     space = np.empty(like.size + CACHE_LINE, like.dtype)

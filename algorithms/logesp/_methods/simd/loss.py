@@ -41,7 +41,7 @@ def losses_and_slopes(
     loss = where(z > 0.0, hinge + tau * log_ratio, 0.0) + tau * log1p(decay)
     slope = where(z > 0.0, 1.0, decay) / ((1.0 + decay) * k)
 
-    is_number = (own == own) & (log_ratio == log_ratio)  # noqa: PLR0124
+    is_number = (own == own) & (log_ratio == log_ratio)
     is_flat = (own == -math.inf) | (centre == -math.inf)
     loss = where(own == -math.inf, math.inf, where(is_flat, 0.0, loss))
     return where(is_number, loss, math.nan), where(is_number, where(is_flat, 0.0, slope), math.nan)
@@ -72,7 +72,7 @@ def rivals(row: Row) -> Pointer:
 @inline
 def finish(row: Row, centre: float, value: float, tau: float, alpha: float) -> float:
     """Turn the logarithm of the ratio, and its gradient, into the loss's. A NaN fills the gradient."""
-    slope = 1.0 if value == value else math.nan  # noqa: PLR0124
+    slope = 1.0 if value == value else math.nan
     if row.label >= 0:
         value, slope = loss_and_slope(row, centre, value, tau, alpha)
     if row.want_grad and slope != 1:

@@ -32,11 +32,22 @@ Chain = tuple[Entry, ...]
 
 
 @cache
+def _dispatcher(entry: Entry, dtype: np.dtype[Any]) -> Any:
+    function = import_module(f"{__package__}.{entry.module}").solve_rows
+    return jit.entry(
+        function, (batch_type(dtype),), dtype.name, f"the {dtype} kernel for {entry.description}"
+    )
+
+
+@cache
 def compiled(entry: Entry, dtype: np.dtype[Any]) -> Callable[[Batch], int]:
     """It does not check the types of the batch's arrays."""
-    function, signature = import_module(f"{__package__}.{entry.module}").solve_rows, (batch_type(dtype),)
-    dispatcher = jit.entry(function, signature, dtype.name, f"the {dtype} kernel for {entry.description}")
-    return dispatcher.get_overload(signature)  # type: ignore[no-any-return]
+    return _dispatcher(entry, dtype).get_overload((batch_type(dtype),))  # type: ignore[no-any-return]
+
+
+def compile_ahead(entry: Entry, dtype: np.dtype[Any]) -> str | None:
+    """The folder in which it is kept, if one is writable."""
+    return _dispatcher(entry, dtype).stats.cache_path  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=MAX_SHORT)
@@ -101,7 +112,7 @@ ENTRIES = F.short, F.hard, F.small, F.large, HESSIAN.short, HESSIAN.small, HESSI
 
 @lru_cache(maxsize=MAX_SHORT)
 def scratch_size(n: int) -> int:
-    """In numbers. A tile has a few vectors a score and a table for each side, and twice that for the Hessian."""
+    """In numbers. A tile has a few vectors a score and a table a side, with room for derivatives."""
     blocks = 2 * (n // BLOCK + 1)
     tile = 5 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 2 + BLOCK)
     return SCRATCH_ROWS * (n + PADDING) + (2 * MAX_LANES * tile if n <= MAX_SHORT else 0)

@@ -47,7 +47,7 @@ _BLOCK = 32
 
 
 class Direction(NamedTuple):
-    """d is ``factor`` times the vector, less ``mean``. The Hessian ignores a constant, and sums of d stay small."""
+    """d is ``factor`` times the vector, less ``mean``: the Hessian ignores that, and sums of d stay small."""
 
     factor: float
     mean: float
@@ -149,7 +149,7 @@ def _write_tail(
 
 @inline
 def _centre_factors(head: Head, k: int, tail: Vector, d_weights: Pointer, shifts: Pointer) -> None:
-    """Write about the mean of each factor's logarithmic derivative. Double has no digits to lose to their sum."""
+    """Write about the mean of each factor's logarithmic derivative. Double has no digits to lose to them."""
     full = local(np.float64, LANES)
     store(full, 0, tail)
     multiply_head(head, full, local(tail, HEAD_SPACE))

@@ -128,7 +128,7 @@ def multiply_tail(
 
 @inline
 def series_length(like: Pointer, coefficients: Pointer, k: int, limit: float) -> int:
-    """How many terms of w·(r₁ − w·(r₂ − …)) matter for w up to the limit, even to its derivative. They shrink."""
+    """How many terms of w·(r₁ − w·(r₂ − …)) matter, even to its derivative, for w up to the limit."""
     least, power, length = coefficients[k - 1] * by_precision(like, 2.0**-25, 2.0**-54), limit, 1
     while length < k and (length + 1) * coefficients[k - 1 - length] * power > least:
         length, power = length + 1, power * limit

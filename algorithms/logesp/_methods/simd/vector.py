@@ -158,7 +158,7 @@ def store_before(b: Builder, pointer: Any, index: Any, stop: Any, value: Any) ->
 
 
 def _store_packed(b: Builder, pointer: Any, index: Any, pieces: list[tuple[Any, Any]]) -> None:
-    """Store each piece after the lanes that the masks before it chose. No store holds up a load, being last."""
+    """Store each piece after the lanes that the masks before it chose."""
     for mask, piece in pieces:
         b.store(piece, b.at(pointer, index, piece.type), align=1)
         index = b.add(index, b.ctpop(b.mask_bits(mask)))

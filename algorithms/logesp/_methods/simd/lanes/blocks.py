@@ -43,7 +43,7 @@ def _sum_of_products(b: Builder, pairs: Iterable[tuple[Any, Any]], start: Any = 
     def fma(x: Any, y: Any, z: Any) -> Any:
         return b.fmul(x, y) if z is None else b.intrinsic(f"fmuladd.{suffix(x.type)}", x.type, x, y, z)
 
-    value, derivative, *_ = *([] if start is None else _parts(b, start)), None, None
+    value, derivative, *_ = [*_parts(b, start), None] if start is not None else [None, None]
     for pair in pairs:
         x, y = (_parts(b, number) for number in pair)
         value = fma(x[0], y[0], value)

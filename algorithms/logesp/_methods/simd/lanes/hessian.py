@@ -1,6 +1,7 @@
 """The Hessian's product on short rows: the passes of ``solve``, with a derivative beside each number."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -77,7 +78,7 @@ def _pair_up(side: Side, weights: Pointer, vector: Pointer, factor: Vector) -> N
 
 @kernel
 def _centre_blocks(side: Side, own: Pointer, other: Pointer) -> None:
-    """Shift each block's derivative by about its mean. An entry is a difference of two, which then stay small."""
+    """Shift each block's derivative by about its mean, so that the two that an entry subtracts stay small."""
     at_k = one_more = zero = full_like(own[0][0], 0.0)
     for m in range(side.degree + 1):
         at_k, one_more = fma(own[m][0], other[m][0], at_k), fma(own[m][0], other[m + 1][0], one_more)
@@ -117,10 +118,10 @@ def solve_rows(batch: Batch) -> int:
     moves = local(numbers, MOVES_SPACE)
     many = few = Side(pairs, pairs, pairs, pairs, 0, 0)
 
-    first = 0
+    first: Any = np.int64(0)
     while first < batch.pending.size:
         tile, k = tile_at(batch, first, rows, starts), order_of(batch, batch.pending[first])
-        first += tile.count
+        first += tile.size
         sign, size = sign_and_few(n, k, False)
         size = size if batch.tau > 0 else 0
         read(tile, batch.scores, scores)

@@ -1,6 +1,6 @@
 """Π(1 + w·z) over one side of the rows, a block at a time, and the same with each factor left out.
 
-Every term is positive. A coefficient takes one addition a block, so rounding errors have little room to add up.
+Every term is positive. A coefficient takes one addition a block, so few rounding errors can add up.
 """
 
 from typing import NamedTuple
@@ -73,7 +73,7 @@ def multiply(side: Side) -> Pointer:
     """The coefficients of the whole product."""
     size, after = block_size(side.kept), _prefix(side, 0)
     for i in range(side.size, blocks_of(side) * size):
-        side.weights[i] = constant(after, 0.0)
+        opaque(side.weights)[i] = constant(after, 0.0)
     for i in range(blocks_of(side)):
         polynomial, shift, before, after = (
             offset(side.kept, i * size),

@@ -87,9 +87,9 @@ def select(scores: Pointer, n: int, sign: float, few: int, largest: Pointer) -> 
         is_number = is_number & (scores[i] <= math.inf)
         scores[i] = maximum(scores[i] * sign, masked)
     for i in range(n, whole_blocks(n)):
-        scores[i] = masked
+        opaque(scores)[i] = masked
     for j in range(whole_blocks(few)):
-        largest[j] = masked
+        opaque(largest)[j] = masked
     for i in range(whole_blocks(n) // BLOCK if few else 0):
         block, last = descending(read_block(offset(scores, i * BLOCK))), min(i, chunks - 1)
         for j in range(last):
@@ -97,7 +97,7 @@ def select(scores: Pointer, n: int, sign: float, few: int, largest: Pointer) -> 
         merge_into(offset(largest, last * BLOCK), block)
     centre, places = largest[few - 1] if few else -masked, full_like(masked, 0.0)
     for j in range(few):
-        places += where(largest[j] == centre, 1.0, full_like(masked, 0.0))
+        places += where(opaque(largest)[j] == centre, 1.0, full_like(masked, 0.0))
     return Split(centre, places, where(is_number, full_like(masked, 0.0), math.nan))
 
 

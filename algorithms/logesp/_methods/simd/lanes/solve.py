@@ -5,6 +5,7 @@ leave the few, and m enter. With one fewer among the few it is Σ A_{m+1}·B_m.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,7 @@ from logesp._methods.simd.vector import (
     narrow,
     native,
     offset,
+    opaque,
     view,
     where,
     widen,
@@ -60,7 +62,7 @@ def _sum_of_largest(scores: Pointer, size: int, sign: float, centre: Vector, k: 
     zero, pivot = widen(full_like(centre, 0.0)), widen(centre) * sign
     total, lost, left = zero, zero, zero + k
     for i in range(size):
-        score = widen(scores[i]) * sign
+        score = widen(opaque(scores)[i]) * sign
         total, error = two_sum(total, where(score > pivot, score * scale, 0.0))
         lost += error
         left -= where(score > pivot, 1.0, zero)
@@ -89,12 +91,15 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
     a, b = multiply(few), multiply(many)
     excess = fewer = widen(full_like(a[0], 0.0))
     for m in range(few.degree, 0, -1):
-        excess, fewer = fma(widen(a[m]), widen(b[m]), excess), fma(widen(a[m]), widen(b[m - 1]), fewer)
+        excess, fewer = (
+            fma(widen(opaque(a)[m]), widen(b[m]), excess),
+            fma(widen(a[m]), widen(b[m - 1]), fewer),
+        )
     if want_grad:
         if is_loss:  # Its gradient is the difference between those of the two orders, and is linear in these.
             ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
             for m in range(few.degree + 1):
-                a[m], b[m], below = fma(-ratio, a[m + 1], a[m]), fma(ratio, below, -b[m]), b[m]
+                a[m], b[m], below = fma(-ratio, opaque(a)[m + 1], a[m]), fma(ratio, below, -b[m]), b[m]
         pull_back(many, a)
         pull_back(few, b)
     stop_flushing(state)
@@ -103,7 +108,7 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
 
 @kernel
 def _write_shares(side: Side, is_loss: bool, of_moved: bool, reciprocal: Vector, gain: Vector) -> None:
-    """Replace the weights by gain times the chance of changing sides, or of staying; or times π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
+    """Replace the weights by gain times the chance of changing sides, of staying, or π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
     chosen = side.weights if of_moved else side.kept
     for i in range(side.size):
         side.weights[i] = gain * (
@@ -135,7 +140,7 @@ def _write_hard_shares(
     at = (full_like(gain, 1.0) if is_loss else split.places if sign > 0 else ties - split.places) / ties
     for i in range(n):
         chosen = scores[i] * sign > split.centre * sign
-        out[i] = where(scores[i] == split.centre, gain * at, where(chosen, above, gain * 0.0))
+        opaque(out)[i] = where(scores[i] == split.centre, gain * at, where(chosen, above, gain * 0.0))
 
 
 def solve_rows(batch: Batch) -> int:
@@ -153,10 +158,10 @@ def solve_rows(batch: Batch) -> int:
     moves, moved = local(numbers, MOVES_SPACE), 0
     many = few = Side(weights, offset(weights, buffer_size(n)), weights, weights, 0, 0)
 
-    first = 0
+    first: Any = np.int64(0)  # A literal would have its callees compiled twice.
     while first < batch.pending.size:
         tile, k = tile_at(batch, first, rows, starts), order_of(batch, batch.pending[first])
-        first += tile.count
+        first += tile.size
         sign, size = sign_and_few(n, k, is_loss)
         read(tile, batch.scores, scores)
         for i in range(lanes if is_loss else 0):
@@ -192,7 +197,7 @@ def solve_rows(batch: Batch) -> int:
             candidates, count = (largest, size) if sign > 0 else (scores, n)
             value, gain = _value_and_gain(candidates, count, sign, split.centre, k, batch.tau * log1p(excess))
             value, gain = value + poison, gain + poison
-        for i in range(tile.count):
+        for i in range(tile.size):
             batch.values[rows[i]] = lane(value, i)
         if not want_grad:
             continue

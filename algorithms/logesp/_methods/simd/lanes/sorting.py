@@ -29,7 +29,7 @@ def descending(b: Builder, block: Any) -> Any:
 
 @returns(lambda pointer, block: block)
 def merge_into(b: Builder, pointer: Any, block: Any) -> Any:
-    """Of two descending blocks, leave the larger half at the pointer and give the smaller, both descending."""
+    """Of two descending blocks, leave the larger half at the pointer and give the smaller, in order."""
     places = [b.gep(pointer, [I64(i)]) for i in range(block.type.count)]
     pairs = [*zip(map(b.load, places), reversed(cgutils.unpack_tuple(b, block)), strict=True)]
     for place, value in zip(

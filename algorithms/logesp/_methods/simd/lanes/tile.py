@@ -12,6 +12,7 @@ from logesp._methods.simd.vector import (
     local,
     native,
     offset,
+    opaque,
     store,
     store_before,
     transpose,
@@ -24,11 +25,11 @@ MAX_LANES = 8
 
 
 class Tile(NamedTuple):
-    """Each lane's row, and where it starts. The lanes from ``count`` on are spare, and repeat the last row."""
+    """Each lane's row, and where it starts. Any lanes from ``size`` on are spare, and repeat the last row."""
 
     rows: Pointer
     starts: Pointer
-    count: int
+    size: int
     n: int
     stride: int
 
@@ -53,7 +54,9 @@ def read(tile: Tile, array: Array, columns: Pointer) -> None:
     source, like = address(array), native(address(array), 0.0)
     if tile.stride > 1:
         for i in range(tile.n):
-            columns[i] = load_before(offset(source, tile.starts[0] + i * tile.stride), 0, tile.count, like)
+            opaque(columns)[i] = load_before(
+                offset(source, tile.starts[0] + i * tile.stride), 0, tile.size, like
+            )
         return
     lanes, square = width(like), local(like, MAX_LANES)
     for i in range(0, tile.n, lanes):
@@ -69,11 +72,11 @@ def write(tile: Tile, columns: Pointer, array: Array) -> None:
     lanes, square = width(like), local(like, MAX_LANES)
     if tile.stride > 1:
         for i in range(tile.n):
-            store_before(offset(target, tile.starts[0] + i * tile.stride), 0, tile.count, columns[i])
+            store_before(offset(target, tile.starts[0] + i * tile.stride), 0, tile.size, opaque(columns)[i])
     elif tile.n < lanes:
-        for lane in range(tile.count):
+        for lane in range(tile.size):
             for i in range(tile.n):
-                target[tile.starts[lane] + i] = view(offset(columns, i), target)[lane]
+                target[tile.starts[lane] + i] = view(opaque(offset(columns, i)), target)[lane]
     else:
         for i in range(0, tile.n, lanes):
             start = min(i, tile.n - lanes)

@@ -1,0 +1,110 @@
+"""Targets that hold over a whole range of shapes. Each is met by the median or the worst of a grid."""
+
+import itertools
+import statistics
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from benchmarks.asv_suite import workloads
+from benchmarks.speed.targets import Row, at_most, ratio
+from logesp_verify.cases.workloads import Workload
+
+#: About how many scores a call has.
+_SCORES = 256_000
+_LONG = 1000, 4099, 50_257
+_SHORT = 8, 12, 16, 24, 32, 50, 64, 100, 128, 160, 200, 256
+_TAUS = 1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-6
+
+
+def measured(workload: Workload, rounds: int) -> tuple[float, str]:
+    """The ratio to the workload's yardstick, and the name of that."""
+    name, yardstick = workloads.yardstick_of(workload)
+    return ratio(workloads.call_of(workload), yardstick, rounds), name
+
+
+def summary(
+    work: str,
+    grid: Iterable[Workload],
+    worst_limit: float,
+    median_limit: float | None = None,
+    rounds: int = 9,
+) -> Iterator[Row]:
+    """The targets are for float32; float64 is shown beside it."""
+    points = list(dict.fromkeys(grid))
+    for dtype in ("float32", "float64"):
+        found = {
+            each.name: measured(each, rounds) for each in (replace(point, dtype=dtype) for point in points)
+        }
+        worst = max(found, key=found.__getitem__)
+        median, unit = statistics.median(figure for figure, _ in found.values()), f"× {found[worst][1]}"
+        for label, figure, limit in (
+            (f"{work}: median of {len(found)}, {dtype}", median, median_limit),
+            (f"  worst ({worst})", found[worst][0], worst_limit),
+        ):
+            yield (
+                at_most(label, figure, limit, unit)
+                if limit and dtype == "float32"
+                else Row(label, f"{figure:.2f} {unit}")
+            )
+
+
+def _grid(
+    ns: Iterable[int], orders: Any, taus: Iterable[float] = (1.0,), **options: Any
+) -> Iterator[Workload]:
+    """``orders(n)`` gives the k for each n."""
+    for n, tau in itertools.product(ns, taus):
+        yield from (Workload(max(_SCORES // n, 8), n, k, tau, **options) for k in orders(n) if 0 < k < n)
+
+
+def _any_order(n: int) -> tuple[int, ...]:
+    return 1, 10, 11, 30, 100, n // 4, n // 2, n - 30, n - 1
+
+
+def any_k() -> Iterator[Row]:
+    yield from summary(
+        "Any k, n ≥ 1,000, τ from 1 to 1e-6", _grid(_LONG, _any_order, _TAUS), 5, 2.5, rounds=5
+    )
+
+
+def backward() -> Iterator[Row]:
+    step = "softmax_k and its backward"
+    yield from summary(
+        f"{step}, k ≤ 10, n ≥ 1,000", _grid(_LONG, lambda n: (1, 2, 5, 8, 10), library="torch"), 3
+    )
+    yield from summary(
+        f"{step}, any k and τ", _grid(_LONG, _any_order, _TAUS, library="torch"), 8, 5, rounds=5
+    )
+    yield from summary(
+        f"{step}, n from 8 to 256, k ≤ 8", _grid(_SHORT, lambda n: (1, 2, 4, 8), library="torch"), 5
+    )
+
+
+def short_rows() -> Iterator[Row]:
+    ns = 2, 3, 5, *_SHORT
+    small = *_grid(ns, lambda n: (1, 2, 4, 8)), *_grid(ns, lambda n: (min(8, n - 1),), k_a_row=True)
+    yield from summary("n from 2 to 256, k ≤ 8 or such a k a row", small, 2.5)
+    yield from summary(
+        "n from 2 to 256, any k", _grid(ns, lambda n: (11, 20, 30, n // 3, n // 2, n - 11, n - 1)), 8
+    )
+
+
+def criteria() -> Iterator[Row]:
+    step: dict[str, Any] = {"quantity": "loss", "library": "torch"}
+    images = (Workload(32_768, n, k, layout="images", **step) for n in (19, 21) for k in (1, 2, 5))
+    yield from summary("The loss on (32, C, 32, 32), C about 20", images, 1.5)
+    found, name = measured(Workload(32, 1000, 5, scores="imagenet_logits", **step), 201)
+    yield at_most("SmoothTopkLoss(5) on 32×1,000", found, 1.4, f"× {name}")
+
+
+def hard_limit() -> Iterator[Row]:
+    yield from summary("τ = 0 at k = 5", _grid((16, 100, *_LONG), lambda n: (5,), (0.0,)), 1.5)
+    found = {}
+    for n, quantity in itertools.product((16, 100, *_LONG), ("F", "loss")):
+        for k in (0, 5, 11, n // 2, n - 1, n)[quantity == "loss" :]:
+            # The extreme orders are hard at any τ, and are compared with their neighbours.
+            hard = Workload(_SCORES // n, n, k, float(k in (0, n)), quantity=quantity)
+            soft = replace(hard, k=min(max(k, 1), n - 1), tau=1e-30)
+            found[hard.name] = ratio(workloads.call_of(hard), workloads.call_of(soft), 9)
+    worst = max(found, key=found.__getitem__)
+    yield at_most(f"τ = 0, k = 0 and k = n: worst of {len(found)} ({worst})", found[worst], 1, "× τ = 1e-30")

@@ -1,0 +1,66 @@
+"""A search for the next cliff, among workloads drawn at random over the whole range."""
+
+import math
+import random
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+from benchmarks.speed.grids import measured
+from benchmarks.speed.targets import Row
+from logesp_verify.cases.workloads import Workload
+
+DRAWS = 400
+OPERATIONS: dict[str, dict[str, Any]] = {
+    "value": {"want_grad": False},
+    "value and gradient": {},
+    "loss and gradient": {"quantity": "loss"},
+    "hessian_k with a vector": {"quantity": "hessian"},
+    "logsumexp_k and its backward": {"library": "torch", "want_grad": False},
+    "softmax_k and its backward": {"library": "torch"},
+    "SmoothTopkLoss and its backward": {"library": "torch", "quantity": "loss"},
+}
+RANGE = "n from 2 to 1e6, any k, τ from 0 to 1e6, both dtypes, three layouts, 1e5 to 1e6 scores"
+#: The pixels of an image.
+_PIXELS = 1024
+
+
+def draw(rng: random.Random) -> tuple[str, Workload]:
+    def spread(low: float, high: float) -> float:
+        return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+    operation, n = rng.choice([*OPERATIONS]), round(spread(2, 1e6))
+    fewer = round(spread(1, max(n / 2, 1)))
+    rows = math.ceil(spread(1e5, 1e6) / n)
+    layout: Any = rng.choice(["rows", "rows", "columns", "images" if rows >= _PIXELS else "rows"])
+    tau = rng.choices([0.0, spread(1e-12, 1e-3), spread(1e-3, 10), spread(10, 1e6)], [1, 3, 10, 2])[0]
+    return operation, Workload(
+        -(-rows // _PIXELS) * _PIXELS if layout == "images" else rows,
+        n,
+        rng.choice([fewer, fewer, n - fewer]),
+        float(f"{tau:.2g}"),
+        rng.choice(["float32", "float64"]),
+        scores=rng.choice(["normal", "normal", "normal", "tied", "masked"]),
+        layout=layout,
+        k_a_row=rng.random() < 0.15 and not operation.startswith("Smooth"),
+        **OPERATIONS[operation],
+    )
+
+
+def hunt(seed: int = 0) -> Iterator[Row]:
+    rng = random.Random(seed)
+    drawn = [draw(rng) for _ in range(DRAWS)]
+    found = {workload: measured(workload, 5) for _, workload in drawn}
+    figures = [figure for figure, _ in found.values()]
+    ninth = statistics.quantiles(figures, n=10)[-1]
+    yield Row(
+        f"{len(found)} random workloads ({RANGE}): median; 9 in 10 under",
+        f"{statistics.median(figures):.2f}; {ninth:.2f} × the yardstick",
+    )
+    for operation in OPERATIONS:
+        own = [workload for name, workload in drawn if name == operation]
+        worst, median = max(own, key=found.__getitem__), statistics.median(found[each][0] for each in own)
+        yield Row(
+            f"  {operation}: median; worst ({worst.name})",
+            f"{median:.2f}; {found[worst][0]:.2f} × {found[worst][1]}",
+        )
