@@ -106,9 +106,13 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
         from logesp._arrays import portable
 
         kernels = portable.KERNELS
-        if rows.ndim > 2:  # It takes no stacks.
-            rows, query = rows.reshape(-1, n), query.moved(lambda array: array.reshape(-1, *array.shape[2:]))
-    return (_run if query.tau <= HUGE_TAU else _run_scaled_down)(kernels, rows, query, want_grad)
+    run = _run if query.tau <= HUGE_TAU else _run_scaled_down
+    if rows.ndim == 2 or kernels is kernels_of(method):
+        return run(kernels, rows, query, want_grad)
+    # The array code takes no stacks.
+    query = query.moved(lambda array: array.reshape(-1, *array.shape[2:]))
+    value, grad = run(kernels, rows.reshape(-1, n), query, want_grad)
+    return value, None if grad is None else grad.reshape(rows.shape)
 
 
 def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:

@@ -38,6 +38,15 @@ def test_vectors_whose_sums_cancel_among_ties(dtype, kind, n, k):
         assert error(row.astype(dtype), vector, k, 1.0) <= 32
 
 
+@pytest.mark.parametrize("name", ["simd", "fft"])
+@pytest.mark.parametrize(("n", "k"), [(30, 3), (300, 5), (300, 10), (300, 11), (300, 200)])
+def test_any_gap_under_the_kth_score(dtype, name, n, k):
+    vector = np.random.default_rng(0).integers(-2, 3, n).astype(dtype)
+    for gap in (1, 3, 10, 30, 43, 60, 69, 70, 150, 280, 350, 400, 620, 630):
+        row = np.where(np.arange(n) < k, np.arange(n) % 3, -gap - np.arange(n) % 2).astype(dtype)
+        assert error(row, vector, k, 1.0, name) <= 32
+
+
 @pytest.mark.parametrize("k", [5, 11, 1000, 1995])
 @pytest.mark.parametrize("tau", [1.0, 1e-3])
 def test_two_thousand_distinct_scores(dtype, k, tau):

@@ -65,7 +65,7 @@ def test_verify_says_where_the_shared_code_served(monkeypatch, capsys):
     assert main(["verify", "--family", "normal", "--n", "9", "--k", "3", "--tau", "1"]) == 0
     text = capsys.readouterr().out
     assert "partial has no kernel for loss" in text
-    assert "fft has no kernel" not in text
+    assert "fft has no kernel for loss" not in text
 
 
 def test_a_new_backend(monkeypatch):

@@ -298,7 +298,7 @@ print(loaded() == len(ENTRIES))
 
 @pytest.mark.parametrize("dtypes", ["int32", ["float32", "banana"], None])
 def test_warmup_names_a_dtype_that_it_does_not_know(dtypes):
-    with pytest.raises(ValueError, match="dtypes holds .* must be one of float32"):
+    with pytest.raises(ValueError, match=r"dtypes holds .* must be one of float32"):
         logesp.warmup(dtypes)
 
 

@@ -53,7 +53,7 @@ def test_every_command_takes_every_shape_and_k(monkeypatch, rows, n, as_text):
     for k in range(n + 1):
         status, document = run(f"verify --scores {name} --k {k} --tau 1 0.01 --method simd fft")
         assert (status, document["scores"]["total"]) == (0, rows)
-        assert {result["quantity"] for result in document["results"]} == ({"F", "loss"} if k else {"F"})
+        assert {result["quantity"] for result in document["results"]} == {"F", "hessian", *["loss"][:k]}
         assert {result["worst"]["row"] for result in document["results"]} <= set(document["scores"]["rows"])
 
         status, document = run(f"eval {name} --k {k}")

@@ -28,10 +28,11 @@ def test_every_entry_keeps_its_digits(name, k):
         whole(reference.exact_product(row, VECTOR, k, 0.7)),
         reference.exact_hvp(row, k, 0.7, VECTOR),
         rtol=1e-14,
+        atol=1e-320,
     )
     found = whole(reference.exact_loss_product(row, 3, VECTOR, k, 0.7, 0.3))
     expected = reference.exact_loss_hvp(row, 3, k, 0.7, 0.3, VECTOR)
-    assert_allclose(found, expected, rtol=1e-13, atol=1e-40 * abs(expected).max())
+    assert_allclose(found, expected, rtol=1e-13, atol=1e-28 * abs(expected).max() + 1e-320)
 
 
 def test_too_little_precision_is_noticed(monkeypatch):

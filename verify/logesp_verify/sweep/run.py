@@ -119,7 +119,9 @@ class Sweep:
         for candidate in candidates:
             if not candidate.offers(quantity):
                 continue
-            if skipped := self.policies[candidate.name].skipped(case, optional):
+            if skipped := self.policies[candidate.name].skipped(
+                case, optional, candidate.uses_shared_code(quantity)
+            ):
                 yield Record(candidate, check, skipped)
             else:
                 remaining.append(candidate)

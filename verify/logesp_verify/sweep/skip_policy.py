@@ -20,6 +20,8 @@ SUSPICIOUS = 2
 LARGE = 9e7
 #: A case with rows·n·(k + 1) up to this is tried, however slow an outside function has been.
 ALWAYS_TRIED = 15_000
+#: About how much dearer the shared array code is than a method's own kernel for F.
+SHARED_COST = 6
 
 
 class SkipPolicy:
@@ -35,15 +37,18 @@ class SkipPolicy:
     def abandoned(self) -> bool:
         return len(self._lost_cases) >= (MAX_LOST if self._answered else MAX_LOST_AT_FIRST)
 
-    def skipped(self, case: Case, optional: bool = False) -> Outcome | None:
-        """The verdict on a case that should not be run."""
+    def skipped(self, case: Case, optional: bool = False, is_shared: bool = False) -> Outcome | None:
+        """The verdict on a case that should not be run. ``is_shared`` says that the shared array code would."""
         if refusal := self._candidate.refusal(case.n, case.k):
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):
             return Outcome("left_out", reason)
         if self._candidate.kind == "outside" and case.rows * case.n * (case.k + 1) <= ALWAYS_TRIED:
             return None
-        limit = min(self._max_work, self._max_optional_work if optional else math.inf)
+        limit = min(
+            self._max_work,
+            self._max_optional_work / (SHARED_COST if is_shared else 1) if optional else math.inf,
+        )
         return _too_slow(case) if work_of(self._candidate, case) > limit else None
 
     def noted(self, case: Case, outcome: Outcome) -> Outcome:

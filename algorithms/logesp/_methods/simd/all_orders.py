@@ -83,13 +83,13 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
     reach = (by_precision(scores, 27, 56) * math.log(2) + math.log(n + 1)) * tau
     order, lead = 1, 0
     while order <= n:
-        k = min(order + lead, n)
+        k = min(order + lead, n - 1) if order < n else n
         centre = np.float64(scores[k - 1])
         first, stop = (
             _count_from(scores, k, centre + reach, True),
             _count_from(scores, n, centre - reach, False),
         )
-        if tau == 0 or (stop == k and lead == 0):
+        if tau == 0 or (stop == k and k == order):
             values[order] = (
                 sums[order]
                 if abs(sums[order]) < math.inf
@@ -107,7 +107,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
         # If the variance has fallen, this tilt may lie too far past the first order, and is tried again.
         is_near = k - order <= 1 + _LEAD * 1.5 * deviation
         chance, start = spectrum.at_k if is_near else 0.0, order
-        while order <= stop and (chance > least or order == k or (order == k - 1 and is_near)):
+        while order <= min(stop, n - 1) and (chance > least or order == k or (order == k - 1 and is_near)):
             rest = tau * ((order - high) * eta / LOG2_E + log_norm + math.log(chance))
             value = sums[high] + ((order - high) * centre + rest)
             if not abs(value) < math.inf:

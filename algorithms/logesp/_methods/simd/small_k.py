@@ -24,6 +24,7 @@ from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.loss import loss_and_slope
 from logesp._methods.simd.scale import log_odds, scale_for
 from logesp._methods.simd.tail import MAX_DEGREE, Tail, multiply_tail, series_length, tail_gradient
+from logesp._methods.simd.underflow import start_flushing, stop_flushing
 from logesp._methods.simd.vector import (
     Pointer,
     clear,
@@ -46,10 +47,12 @@ TWICE_HEAD_SPACE = 2 * HEAD_SPACE
 def _tail_polynomial(
     tail: Tail, k: int, out: Pointer, grad: Pointer, want_grad: bool, scratch: Pointer
 ) -> None:
+    state = start_flushing()
     if k <= SHORT_DEGREE:
         multiply_tail(tail, out, grad, want_grad, scratch, SHORT_DEGREE)
     else:
         multiply_tail(tail, out, grad, want_grad, scratch, MAX_DEGREE)
+    stop_flushing(state)
 
 
 @inline

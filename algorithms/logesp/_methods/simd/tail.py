@@ -82,8 +82,6 @@ def multiply_tail(
     n, weights = tail.n, scratch
     like = native(weights, 0.0)
     lanes, zero = width(like), widen(like)
-    # In place of 0, so that no product of small weights is ever subnormal, which is slow.
-    almost_zero = full_like(like, by_precision(like, 2.0**-100, 2.0**-400))
     block, factor = local(like, MAX_DEGREE), local(zero, MAX_DEGREE)
     product, lost = local(zero, MAX_DEGREE), local(zero, MAX_DEGREE)
     for j in range(degree):
@@ -95,11 +93,11 @@ def multiply_tail(
             weights = offset(grad, start) if want_grad and start + CHUNK < n else scratch
             _weigh_chunk(tail, start, weights)
         for j in range(degree):
-            block[j] = almost_zero
+            block[j] = like
         for i in range(within, within + min(n - start, _BLOCK * lanes), 2 * lanes):
             first, second = load(weights, i, like), load(weights, i + lanes, like)
             # Two factors at a time: the same work, and half as many additions that can lose a small w.
-            linear, square = first + second, fma(first, second, almost_zero)
+            linear, square = first + second, first * second
             for j in range(degree - 1, 1, -1):
                 block[j] = fma(linear, block[j - 1], fma(square, block[j - 2], block[j]))
             block[1] = fma(linear, block[0], block[1] + square)

@@ -82,5 +82,5 @@ def lifted(function):
 
 _OPERATORS = """abs add and eq ge getitem gt invert le lt mul ne neg or pow radd rmul rpow rsub rtruediv
 setitem sub truediv"""
-for _name in (*(f"__{name}__" for name in _OPERATORS.split()), "ravel", "reshape", "view"):
+for _name in (*(f"__{name}__" for name in _OPERATORS.split()), "ravel", "reshape", "swapaxes", "view"):
     setattr(ndarray, _name, lifted(getattr(np.ndarray, _name)))
