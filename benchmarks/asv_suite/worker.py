@@ -36,7 +36,6 @@ def peak_bytes(call: workloads.Call) -> float:
     def peak() -> int:
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
-    call()
     gc.collect()
     Path("/proc/self/clear_refs").write_text("5")  # The peak starts again from here.
     before = peak()

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -156,9 +157,8 @@ def peak_memory() -> Iterator[Row]:
     """In a fresh process each, since torch's allocations are seen only from outside."""
     for dtype in ("float32", "float64") if worker.CAN_MEASURE_MEMORY else ():
         step = Workload(256, 10_000, 64, dtype=dtype, library="torch")
-        script = (
-            f"from benchmarks.speed.targets import *; print(worker.peak_bytes(workloads.call_of({step!r})))"
-        )
+        warm, measure = (f"workloads.call_of({each!r})" for each in (replace(step, rows=2), step))
+        script = f"from benchmarks.speed.targets import *; {warm}(); print(worker.peak_bytes({measure}))"
         environment = os.environ | worker.MEMORY_ENVIRONMENT
         peak = float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))
         work = f"Peak memory of softmax_k and its backward, 256×10,000, k=64, {dtype}"

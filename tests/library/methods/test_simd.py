@@ -155,7 +155,7 @@ def test_weights_that_a_block_of_a_short_row_would_lose(dtype, assert_within_bou
         assert_within_bound(SIMD, own, order, 1 / order, label=n // 2, alpha=0.0)
 
 
-@pytest.mark.parametrize("n", [128, 129, 130, 160, 200, 256])
+@pytest.mark.parametrize("n", [128, 130, 160, 161, 162, 170, 200, 256])
 def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n):
     k = max(k for k in range(n // 2 + 1) if regimes.F.chain(n, k, False) == (regimes.F.short,))
     row, vector = np.zeros(n, np.float32), np.where(np.arange(n) < n // 2, 3e38, -3e38).astype(np.float32)

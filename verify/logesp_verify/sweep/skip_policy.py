@@ -38,7 +38,7 @@ class SkipPolicy:
         return len(self._lost_cases) >= (MAX_LOST if self._answered else MAX_LOST_AT_FIRST)
 
     def skipped(self, case: Case, optional: bool = False, is_shared: bool = False) -> Outcome | None:
-        """The verdict on a case that should not be run. ``is_shared`` says that the shared array code would."""
+        """The verdict on a case that should not be run. ``is_shared`` says that the shared code would run."""
         if refusal := self._candidate.refusal(case.n, case.k):
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):

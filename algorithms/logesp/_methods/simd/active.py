@@ -52,6 +52,14 @@ def reach(like: Pointer, temperature: float) -> float:
 
 
 @kernel
+def has_nan(scores: Pointer, n: int) -> bool:
+    found, zero = 0, native(scores, 0.0)
+    for i in range(0, n, width(zero)):
+        found += count(~(load_before(scores, i, n, zero) <= math.inf))
+    return found > 0
+
+
+@kernel
 def count_beyond(scores: Pointer, n: int, low: float, high: float) -> tuple[int, int]:
     """How many scores lie under ``low``, and how many over ``high``."""
     nothing = native(scores, math.nan)

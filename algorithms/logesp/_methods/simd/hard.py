@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.active import centre_of, extract
+from logesp._methods.simd.active import centre_of, extract, has_nan
 from logesp._methods.simd.batch import Batch, Row, row_of
 from logesp._methods.simd.elementary import two_sum
 from logesp._methods.simd.head import HEAD_SPACE, MAX_K, find_head
@@ -39,6 +39,9 @@ def sum_without_overflow(scores: Pointer, n: int, k: int, centre: float, above: 
 @kernel
 def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> float:
     """F and π; or, for the loss, log(σ_k/σ_{k−1}) about the centre and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
+    if row.k == 0:
+        clear(grad, n if row.want_grad else 0)
+        return math.nan if has_nan(scores, n) else 0.0
     is_loss = row.label >= 0
     ties = extract(row, scores, n, centre, centre, 0.0 if is_loss else 1.0, grad)
     places, is_number = row.k - ties.certain, True

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, reach
+from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, has_nan, reach
 from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, Row, row_of, scratch_row
 from logesp._methods.simd.covariance import (
     SERIES_SPACE,
@@ -93,14 +93,6 @@ def _chance_of_one_more(table: Pointer, spectrum: Spectrum) -> float:
 
 
 @inline
-def _has_nan(scores: Pointer, n: int) -> bool:
-    found, zero = 0, native(scores, 0.0)
-    for i in range(0, n, width(zero)):
-        found += count(~(load_before(scores, i, n, zero) <= math.inf))
-    return found > 0
-
-
-@inline
 def _solve(row: Row, tau: float, divisor: float) -> bool:
     """Whether the row holds no NaN. If it does, nothing is written."""
     centre = centre_of(row, row.scores, row.n) if tau > 0 else math.inf
@@ -108,7 +100,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
     under, over = count_beyond(row.scores, row.n, low, high)
     if not abs(centre) < math.inf or under == row.n - row.k:  # No small step would change the subset.
         clear(row.grad, row.n)
-        return not _has_nan(row.scores, row.n)
+        return not has_nan(row.scores, row.n)
     active = active_scores(row, row.scores, low, high, under + over, 0.0)
     n, k, direction = active.size, row.k - active.certain, scratch_row(row, SCRATCH_ROWS - 1)
     out = offset(direction, row.n // 2 + PADDING // 2) if n < row.n else row.grad

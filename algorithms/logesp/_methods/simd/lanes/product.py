@@ -21,6 +21,9 @@ from logesp._methods.simd.lanes.blocks import (
 )
 from logesp._methods.simd.vector import Pointer, offset, opaque
 
+#: At a higher degree a product starts from this, and not from 1, to leave more room under the largest float32.
+_MAX_UNSCALED, START = 16, 2.0**-16
+
 
 class Side(NamedTuple):
     """``size`` weights, which `pull_back` replaces by the terms in which that score changes sides.
@@ -64,13 +67,13 @@ def side_at(weights: Pointer, space: Pointer, size: int, degree: int) -> Side:
     side = Side(weights, space, shifts, offset(shifts, blocks), size, degree)
     for i in range(block_size(space) + (blocks + 1) * (degree + 2 + block_size(space))):
         shifts[i] = constant(space, 0.0)
-    _prefix(side, 0)[0] = constant(space, 1.0)
+    _prefix(side, 0)[0] = constant(space, START if degree > _MAX_UNSCALED else 1.0)
     return side
 
 
 @kernel
 def multiply(side: Side) -> Pointer:
-    """The coefficients of the whole product."""
+    """The coefficients of the whole product, times the first of them."""
     size, after = block_size(side.kept), _prefix(side, 0)
     for i in range(side.size, blocks_of(side) * size):
         opaque(side.weights)[i] = constant(after, 0.0)

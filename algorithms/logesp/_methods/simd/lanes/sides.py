@@ -39,7 +39,7 @@ from logesp._methods.simd.vector import (
 )
 
 #: The few are never more than this.
-MAX_FEW = 64
+MAX_FEW = 80
 #: Up to this length, rows go one to a lane.
 MAX_SHORT = 256
 MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES

@@ -85,8 +85,8 @@ def _value_and_gain(
 
 
 @kernel
-def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector]:
-    """Σ A_m·B_m less its first term, which is 1; and Σ A_{m+1}·B_m."""
+def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector, Vector]:
+    """Σ A_m·B_m less its first term, which is 1; Σ A_{m+1}·B_m; and what the sides' terms are scaled by."""
     state = start_flushing()
     a, b = multiply(few), multiply(many)
     excess = fewer = widen(full_like(a[0], 0.0))
@@ -95,6 +95,8 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
             fma(widen(opaque(a)[m]), widen(b[m]), excess),
             fma(widen(a[m]), widen(b[m - 1]), fewer),
         )
+    unit = widen(a[0] * b[0])
+    excess, fewer = excess / unit, fewer / unit
     if want_grad:
         if is_loss:  # Its gradient is the difference between those of the two orders, and is linear in these.
             ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
@@ -103,7 +105,7 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
         pull_back(many, a)
         pull_back(few, b)
     stop_flushing(state)
-    return excess, fewer
+    return excess, fewer, unit
 
 
 @kernel
@@ -172,7 +174,7 @@ def solve_rows(batch: Batch) -> int:
         is_hard, ties = batch.tau == 0 or size == 0, like
         if is_hard:
             ties = _count_ties(scores, n, split.centre)
-            excess, fewer = widen(like), widen(split.places)
+            excess, fewer, unit = widen(like), widen(split.places), widen(like)
             top = widen(ties - split.places) + 1.0
         else:
             sides = arrangement(n, size, _WORK / lanes)
@@ -183,7 +185,7 @@ def solve_rows(batch: Batch) -> int:
             weigh(numbers, n, split.centre, scale, view(weights, numbers))
             moved = locate(scores, n, split, sides, moves)
             move_out(view(weights, numbers), moves, moved)
-            excess, fewer = _multiply_out(few, many, is_loss, want_grad)
+            excess, fewer, unit = _multiply_out(few, many, is_loss, want_grad)
             top = 1.0 + excess
 
         poison = widen(split.poison)
@@ -205,8 +207,9 @@ def solve_rows(batch: Batch) -> int:
         if is_hard:
             _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like), weights)
         else:
-            _write_shares(many, is_loss, sign > 0, narrow(1.0 / top, like), narrow(gain, like))
-            _write_shares(few, is_loss, sign < 0, narrow(1.0 / top, like), narrow(gain, like))
+            reciprocal = narrow(1.0 / (top * unit), like)
+            _write_shares(many, is_loss, sign > 0, reciprocal, narrow(gain, like))
+            _write_shares(few, is_loss, sign < 0, reciprocal, narrow(gain, like))
             move_back(view(weights, numbers), moves, moved)
         for i in range(lanes if is_loss else 0):
             view(weights, numbers)[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
