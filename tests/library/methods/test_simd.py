@@ -161,6 +161,8 @@ def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n)
     row, vector = np.zeros(n, np.float32), np.where(np.arange(n) < n // 2, 3e38, -3e38).astype(np.float32)
     for order in (k, n - k, n - k + 1):
         assert_within_bound(SIMD, row, order, 1.0, label=0)
+        for lead in (0.7, 1.5, 2.2, 3):  # The few's coefficients underflow, where the many's are largest.
+            assert_within_bound(SIMD, np.float32(lead) * (np.arange(n) < k - 1), k, 1.0, label=0)
         exact = reference.exact_product(row, vector, order, 1.0)
         assert units.product_error(exact, logesp.hessian_k(row, order, vector=vector), row.dtype) <= 32
 

@@ -73,11 +73,11 @@ SEAMS = (
     *((65, 11), (65, 54), (127, 11), (128, 5), (129, 10), (129, 128), (255, 1), (256, 11), (257, 5)),
 )
 #: Either side of where simd changes its way on short rows: it negates the scores past k = n/2, centres the
-#: Hessian past k = 8, scales its products past 16, packs the many from a k that depends on the dtype, and at
+#: Hessian past k = 8, scales its sums past 16, packs the many from a k that depends on the dtype, and at
 #: last gives up its lanes.
 SHORT_HAND_OVERS = (
     *((16, 8), (17, 9), (40, 8), (40, 9), *((64, k) for k in (14, 15, 16, 17, 18, 19, 20, 21, 25, 26))),
-    *((160, 80), (161, 71), (161, 72), (161, 80), (256, 32), (256, 33), (256, 223), (256, 224), (256, 225)),
+    *((160, 80), (161, 71), (161, 72), (161, 80), (256, 30), (256, 31), (256, 225), (256, 226), (256, 227)),
 )
 #: The shortest rows that simd takes one at a time; k either side of 5 and 10, where it changes algorithm.
 PAST_SHORT = ((256, 10), (257, 1), (257, 10), (257, 11), (263, 5), (264, 6), (260, 130), (289, 288))
@@ -111,6 +111,7 @@ BLOCKS = (
         ("normal", "kth_tied", "kth_gap", "masks", "drift"), SHORT_HAND_OVERS, 0, thinning=1, optional=True
     ),
     Block(tuple(FAMILIES), PAST_SHORT, 0.25, thinning=2, optional=True),
+    Block(("all_tied",), ((160, 80), (161, 71), (200, 39), (256, 30)), 0, thinning=1),  # its largest sums
     Block(("kth_gap",), ((300, 5), (300, 11), (400, 200), (2000, 700)), 1, thinning=1, optional=True),
 )
 FULL_BLOCKS = (

@@ -15,7 +15,7 @@ from logesp._methods.simd import jit
 from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, batch_type
 from logesp._methods.simd.head import MAX_K
 from logesp._methods.simd.lanes.blocks import BLOCK
-from logesp._methods.simd.lanes.product import START
+from logesp._methods.simd.lanes.product import SHRINK
 from logesp._methods.simd.lanes.sides import MAX_FEW, MAX_SHORT
 from logesp._methods.simd.lanes.tile import MAX_LANES
 
@@ -54,9 +54,12 @@ def compile_ahead(entry: Entry, dtype: np.dtype[Any]) -> str | None:
 @lru_cache(maxsize=MAX_SHORT)
 def _most_few(n: int) -> int:
     """The most that the few may be, if no sum over a short row is to overflow a float32."""
-    return max(
-        few for few in range(MAX_FEW + 1) if math.comb(n, min(few + BLOCK, n // 2)) * START**2 < 2**125
-    )
+
+    def fits(few: int) -> bool:
+        product, both = math.comb(n - few, min(few, (n - few) // 2)), math.comb(n, min(few + BLOCK, n // 2))
+        return max(product, both * SHRINK) < 2**125
+
+    return next((few - 1 for few in range(min(MAX_FEW, n) + 1) if not fits(few)), MAX_FEW)
 
 
 @dataclass(frozen=True, eq=False)

@@ -102,6 +102,11 @@ def constant(b: Builder, like: Any, value: Any) -> Any:
     return _number(b, [b.broadcast(value, vector.type), *derivative])
 
 
+@returns(lambda number, factor: number)
+def scaled(b: Builder, number: Any, factor: Any) -> Any:
+    return _number(b, [b.fmul(*b.alike(part, factor)) for part in _parts(b, number)])
+
+
 @returns(lambda number, shift: number)
 def recentred(b: Builder, number: Any, shift: Any) -> Any:
     """The number, with its logarithmic derivative lowered by that of a factor that is 1."""

@@ -18,11 +18,12 @@ from logesp._methods.simd.lanes.blocks import (
     no_sums,
     read_block,
     recentred,
+    scaled,
 )
 from logesp._methods.simd.vector import Pointer, offset, opaque
 
-#: At a higher degree a product starts from this, and not from 1, to leave more room under the largest float32.
-_MAX_UNSCALED, START = 16, 2.0**-16
+#: At a higher degree the sums over both sides are scaled by this, to keep them under the largest float32.
+_MAX_UNSCALED, SHRINK = 16, 2.0**-32
 
 
 class Side(NamedTuple):
@@ -61,19 +62,24 @@ def end_of(side: Side) -> Pointer:
     return _prefix(side, blocks_of(side) + 1)
 
 
+@inline
+def scale_of(side: Side) -> float:
+    return SHRINK if side.degree > _MAX_UNSCALED else 1.0
+
+
 @kernel
 def side_at(weights: Pointer, space: Pointer, size: int, degree: int) -> Side:
     shifts, blocks = offset(space, whole_blocks(size)), whole_blocks(size) // block_size(space)
     side = Side(weights, space, shifts, offset(shifts, blocks), size, degree)
     for i in range(block_size(space) + (blocks + 1) * (degree + 2 + block_size(space))):
         shifts[i] = constant(space, 0.0)
-    _prefix(side, 0)[0] = constant(space, START if degree > _MAX_UNSCALED else 1.0)
+    _prefix(side, 0)[0] = constant(space, 1.0)
     return side
 
 
 @kernel
 def multiply(side: Side) -> Pointer:
-    """The coefficients of the whole product, times the first of them."""
+    """The coefficients of the whole product."""
     size, after = block_size(side.kept), _prefix(side, 0)
     for i in range(side.size, blocks_of(side) * size):
         opaque(side.weights)[i] = constant(after, 0.0)
@@ -94,8 +100,13 @@ def multiply(side: Side) -> Pointer:
 
 @kernel
 def pull_back(side: Side, suffix: Pointer) -> None:
-    """Split Σ suffix[j]·(coefficient j) in two for each weight. ``suffix`` ends in zeros, and is used up."""
+    """Split Σ suffix[j]·(coefficient j) in two for each weight, times `scale_of` the side.
+
+    ``suffix`` ends in zeros, and is used up.
+    """
     size = block_size(suffix)
+    for j in range(side.degree + 1 if scale_of(side) < 1 else 0):
+        suffix[j] = scaled(opaque(suffix)[j], SHRINK)
     for i in range(blocks_of(side) - 1, -1, -1):
         before, reach, outside = _prefix(side, i), min(side.degree, i * size), no_sums(suffix)
         for j in range(reach, -1, -1):

@@ -12,7 +12,15 @@ import numpy as np
 from logesp._methods.simd.batch import Batch, order_of
 from logesp._methods.simd.elementary import log1p, logarithm, two_sum
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.lanes.product import Side, end_of, multiply, pull_back, side_at, whole_blocks
+from logesp._methods.simd.lanes.product import (
+    Side,
+    end_of,
+    multiply,
+    pull_back,
+    scale_of,
+    side_at,
+    whole_blocks,
+)
 from logesp._methods.simd.lanes.sides import (
     MAX_FEW,
     MOVES_SPACE,
@@ -85,8 +93,8 @@ def _value_and_gain(
 
 
 @kernel
-def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector, Vector]:
-    """Σ A_m·B_m less its first term, which is 1; Σ A_{m+1}·B_m; and what the sides' terms are scaled by."""
+def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector]:
+    """Σ A_m·B_m less its first term, which is 1; and Σ A_{m+1}·B_m."""
     state = start_flushing()
     a, b = multiply(few), multiply(many)
     excess = fewer = widen(full_like(a[0], 0.0))
@@ -95,8 +103,6 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
             fma(widen(opaque(a)[m]), widen(b[m]), excess),
             fma(widen(a[m]), widen(b[m - 1]), fewer),
         )
-    unit = widen(a[0] * b[0])
-    excess, fewer = excess / unit, fewer / unit
     if want_grad:
         if is_loss:  # Its gradient is the difference between those of the two orders, and is linear in these.
             ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
@@ -105,7 +111,7 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
         pull_back(many, a)
         pull_back(few, b)
     stop_flushing(state)
-    return excess, fewer, unit
+    return excess, fewer
 
 
 @kernel
@@ -174,7 +180,7 @@ def solve_rows(batch: Batch) -> int:
         is_hard, ties = batch.tau == 0 or size == 0, like
         if is_hard:
             ties = _count_ties(scores, n, split.centre)
-            excess, fewer, unit = widen(like), widen(split.places), widen(like)
+            excess, fewer = widen(like), widen(split.places)
             top = widen(ties - split.places) + 1.0
         else:
             sides = arrangement(n, size, _WORK / lanes)
@@ -185,7 +191,7 @@ def solve_rows(batch: Batch) -> int:
             weigh(numbers, n, split.centre, scale, view(weights, numbers))
             moved = locate(scores, n, split, sides, moves)
             move_out(view(weights, numbers), moves, moved)
-            excess, fewer, unit = _multiply_out(few, many, is_loss, want_grad)
+            excess, fewer = _multiply_out(few, many, is_loss, want_grad)
             top = 1.0 + excess
 
         poison = widen(split.poison)
@@ -207,7 +213,7 @@ def solve_rows(batch: Batch) -> int:
         if is_hard:
             _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like), weights)
         else:
-            reciprocal = narrow(1.0 / (top * unit), like)
+            reciprocal = narrow(1.0 / (top * scale_of(few)), like)
             _write_shares(many, is_loss, sign > 0, reciprocal, narrow(gain, like))
             _write_shares(few, is_loss, sign < 0, reciprocal, narrow(gain, like))
             move_back(view(weights, numbers), moves, moved)
