@@ -155,14 +155,15 @@ def test_weights_that_a_block_of_a_short_row_would_lose(dtype, assert_within_bou
         assert_within_bound(SIMD, own, order, 1 / order, label=n // 2, alpha=0.0)
 
 
-@pytest.mark.parametrize("n", [128, 130, 160, 161, 162, 170, 200, 256])
+@pytest.mark.parametrize("n", [128, 130, 160, 161, 162, 170, 200, 249, 256])
 def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n):
     k = max(k for k in range(n // 2 + 1) if regimes.F.chain(n, k, False) == (regimes.F.short,))
     row, vector = np.zeros(n, np.float32), np.where(np.arange(n) < n // 2, 3e38, -3e38).astype(np.float32)
     for order in (k, n - k, n - k + 1):
         assert_within_bound(SIMD, row, order, 1.0, label=0)
-        for lead in (0.7, 1.5, 2.2, 3):  # The few's coefficients underflow, where the many's are largest.
+        for lead in (0.7, 1.5, 2.2, 3, 8):  # The few's coefficients underflow, where the many's are largest.
             assert_within_bound(SIMD, np.float32(lead) * (np.arange(n) < k - 1), k, 1.0, label=0)
+            assert_within_bound(SIMD, np.float32(lead) * (np.arange(n) < k - 1), k, 1 / k, label=n - 1)
         exact = reference.exact_product(row, vector, order, 1.0)
         assert units.product_error(exact, logesp.hessian_k(row, order, vector=vector), row.dtype) <= 32
 

@@ -15,7 +15,6 @@ from logesp._methods.simd.lanes.product import (
     end_of,
     multiply,
     pull_back,
-    scale_of,
     side_at,
     whole_blocks,
 )
@@ -82,8 +81,7 @@ def _centre_blocks(side: Side, own: Pointer, other: Pointer) -> None:
     """Shift each block's derivative by about its mean, so that the two that an entry subtracts stay small."""
     at_k = one_more = zero = full_like(own[0][0], 0.0)
     for m in range(side.degree + 1):
-        term = own[m][0] * scale_of(side)
-        at_k, one_more = fma(term, other[m][0], at_k), fma(term, other[m + 1][0], one_more)
+        at_k, one_more = fma(own[m][0], other[m][0], at_k), fma(own[m][0], other[m + 1][0], one_more)
     odds = one_more / at_k
     for i in range(blocks_of(side)):
         mean = zero

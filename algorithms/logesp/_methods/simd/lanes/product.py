@@ -22,7 +22,7 @@ from logesp._methods.simd.lanes.blocks import (
 )
 from logesp._methods.simd.vector import Pointer, offset, opaque
 
-#: At a higher degree the sums over both sides are scaled by this, to keep them under the largest float32.
+#: At a higher degree a whole product is scaled by this, to keep the sums over both sides under the largest float32.
 _MAX_UNSCALED, SHRINK = 16, 2.0**-32
 
 
@@ -79,7 +79,7 @@ def side_at(weights: Pointer, space: Pointer, size: int, degree: int) -> Side:
 
 @kernel
 def multiply(side: Side) -> Pointer:
-    """The coefficients of the whole product."""
+    """The coefficients of the whole product, times `scale_of` the side."""
     size, after = block_size(side.kept), _prefix(side, 0)
     for i in range(side.size, blocks_of(side) * size):
         opaque(side.weights)[i] = constant(after, 0.0)
@@ -95,18 +95,15 @@ def multiply(side: Side) -> Pointer:
         convolve_edge(block, shift, before, after, reach, 1)
         for j in range(size, reach + 1):
             after[j] = recentred(convolved(block, opaque(offset(before, j)), -1), shift)
+    for j in range(side.degree + 1 if scale_of(side) < 1 else 0):
+        after[j] = scaled(opaque(after)[j], SHRINK)
     return after
 
 
 @kernel
 def pull_back(side: Side, suffix: Pointer) -> None:
-    """Split Σ suffix[j]·(coefficient j) in two for each weight, times `scale_of` the side.
-
-    ``suffix`` ends in zeros, and is used up.
-    """
+    """Split Σ suffix[j]·(coefficient j) in two for each weight. ``suffix`` ends in zeros, and is used up."""
     size = block_size(suffix)
-    for j in range(side.degree + 1 if scale_of(side) < 1 else 0):
-        suffix[j] = scaled(opaque(suffix)[j], SHRINK)
     for i in range(blocks_of(side) - 1, -1, -1):
         before, reach, outside = _prefix(side, i), min(side.degree, i * size), no_sums(suffix)
         for j in range(reach, -1, -1):

@@ -103,6 +103,8 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
             fma(widen(opaque(a)[m]), widen(b[m]), excess),
             fma(widen(a[m]), widen(b[m - 1]), fewer),
         )
+    unscale = 1 / (scale_of(few) * scale_of(many))
+    excess, fewer = excess * unscale, fewer * unscale
     if want_grad:
         if is_loss:  # Its gradient is the difference between those of the two orders, and is linear in these.
             ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
