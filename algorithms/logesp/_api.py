@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from logesp import _dispatch
-from logesp._backends import dense, operations_for
+from logesp._backends import hessians, operations_for
 from logesp._backends.base import Operations
 from logesp._backends.layout import flatten
 from logesp._method import Array, Result
@@ -131,7 +131,8 @@ def hessian_k(
     Parameters
     ----------
     vector : array, optional
-        An entry for each score, with the classes on the same axis; broadcast against the scores.
+        An entry for each score, with the classes on the same axis; broadcast against the scores, and
+        rounded to the dtype in which they are computed.
     scores, k, tau, axis, method
         As for `logsumexp_k`.
 
@@ -140,7 +141,8 @@ def hessian_k(
     array
         The product, shaped as the scores are. Without a vector, the matrices, of shape (..., n, n); past
         2**27 entries in all they are refused. A masked score has a row and a column of zeros, whatever the
-        vector holds there. At τ = 0 every entry is 0.
+        vector holds there. At τ = 0 every entry is 0. A row with a NaN, or with fewer than k unmasked
+        scores, is NaN.
 
     Examples
     --------
@@ -154,7 +156,7 @@ def hessian_k(
     """
     if vector is None:
         return _evaluate(F, scores, k, tau, axis, method, False, part=_matrices)
-    return _evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,))
+    return _evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,), part=_products)
 
 
 def warmup(dtypes: Any = ("float32", "float64")) -> None:
@@ -189,7 +191,11 @@ def _gradient(ops: Operations, method: str, rows: Array, query: Query, want_grad
 
 
 def _matrices(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    return dense.hessians(ops, method, rows, query), None
+    return hessians.matrices(ops, method, rows, query), None
+
+
+def _products(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    return hessians.products(ops, method, rows, query), None
 
 
 def _evaluate(
@@ -219,7 +225,7 @@ def _evaluate(
         layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
         query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
         if part is _matrices:
-            dense.check_size(math.prod(layout.batch), rows.shape[1])
+            hessians.check_size(math.prod(layout.batch), rows.shape[1])
 
         if repeats is None:
             value, grad = part(ops, record.name, rows, query, want_grad)

@@ -13,7 +13,7 @@ from logesp._api import topk_loss
 from logesp._backends.torch import internals
 from logesp._backends.torch.context import is_differentiated, is_plain
 from logesp._backends.torch.tensors import OPERATIONS
-from logesp._method import Array
+from logesp._method import ANY_LAYOUT, Array
 
 #: Up to this many rows, Python's own arithmetic on a list is quicker than one call of NumPy.
 _SMALL_BATCH = 128
@@ -126,9 +126,11 @@ class _ReducedLoss(torch.autograd.Function):
         if array.ndim > 2:
             rows = array.reshape(*array.shape[:2], -1).swapaxes(1, 2)
         kernels: Any = _dispatch.kernels_of("simd")
-        losses, grad = kernels.topk_loss(rows, labels.ravel(), *ctx.numbers, True, ctx.count)
+        losses, grad = kernels.topk_loss(rows, labels.ravel(), *ctx.numbers, ANY_LAYOUT, ctx.count)
         grad = grad if rows is array else grad.swapaxes(1, 2).reshape(array.shape)
-        ctx.save_for_backward(scores, target, torch.from_numpy(grad))
+        # Only a second derivative needs the scores, and a caller may go on to overwrite images.
+        ctx.images = None if rows is array else (scores, internals.version(scores))
+        ctx.save_for_backward(None if ctx.images else scores, target, torch.from_numpy(grad))
         total = (
             sum(losses.tolist())
             if losses.size <= _SMALL_BATCH
@@ -140,10 +142,16 @@ class _ReducedLoss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
         scores, target, grad = ctx.saved_tensors
+        images, is_last = ctx.images, internals.may_overwrite_saved_tensors(weight)
+        ctx.images = None if is_last else images
         if is_differentiated():
+            if images and internals.version(scores := images[0]) != images[1]:
+                raise RuntimeError(
+                    "a second derivative of the loss needs its input, which was modified in place"
+                )
             k, tau, alpha = ctx.numbers
             grad = topk_loss(scores, target, k, tau, alpha=alpha, axis=1, return_grad=True)[1] / ctx.count
-        elif internals.may_overwrite_saved_tensors(weight) and is_plain(weight):
+        elif is_last and is_plain(weight):
             return grad if weight.item() == 1 else grad.mul_(weight), None
         return grad * weight, None
 

@@ -20,6 +20,10 @@ Orders: TypeAlias = int | NDArray[np.int64]
 #: One value a row, and the gradient if it was asked for.
 Result: TypeAlias = tuple[Array, Array | None]
 
+#: In place of True for ``want_grad``, to a method that takes stacks: the gradient stays inside the library,
+#: and may be laid out as the scores are. Otherwise each of its rows is contiguous.
+ANY_LAYOUT: Any = 2
+
 #: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
 FLUSH_SAFE_TAU = 2.0**-80
 

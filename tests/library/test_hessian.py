@@ -141,6 +141,39 @@ def test_under_vmap_and_compile():
         torch.testing.assert_close(transformed(scores, vector), both(scores, vector), rtol=0, atol=0)
 
 
+def test_an_exported_product_has_its_gradients():
+    class Module(torch.nn.Module):
+        def forward(self, scores, vector):
+            return logesp.hessian_k(scores, 2, vector=vector).square().sum()
+
+    inputs = tuple(torch.tensor(each, requires_grad=True) for each in SCORES)
+    exported = torch.export.export(Module(), inputs).module()
+    torch.testing.assert_close(*(torch.autograd.grad(each(*inputs), inputs) for each in (exported, Module())))
+
+
+def test_the_scores_as_their_own_vector_have_a_finite_gradient_despite_masks():
+    row = torch.tensor([0, 1, -INF, 2], requires_grad=True)
+    found, expected = (
+        torch.autograd.grad(logesp.hessian_k(row, 2, vector=vector).square().sum(), row)[0]
+        for vector in (row, row.nan_to_num(neginf=0))
+    )
+    torch.testing.assert_close(found, expected)
+
+
+@pytest.mark.parametrize("tau", [1, 0])
+@pytest.mark.parametrize("name", ["simd", "torch"])
+def test_too_few_unmasked_scores(name, tau):
+    scores = torch.tensor([[0, -INF, -INF], [0, 1, -INF]], requires_grad=True)
+    for own in (scores, scores.detach().numpy()):
+        for found in (
+            logesp.hessian_k(own, [2, 2], tau, method=name),
+            logesp.hessian_k(own, 2, tau, vector=[1, 2, 3], method=name),
+        ):
+            assert (found[0] != found[0]).all()
+            assert not found[1].any()
+    assert not torch.autograd.grad(logesp.softmax_k(scores, 2, tau, method=name)[:, 0].sum(), scores)[0].any()
+
+
 def test_second_derivatives_never_run_the_plain_operations(monkeypatch):
     monkeypatch.setattr("logesp._backends.torch.hessian.plain_derivative", None)
     scores, vector = map(torch.tensor, SCORES)

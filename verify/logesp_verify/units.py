@@ -1,5 +1,5 @@
 """Errors in units of rounding: the public name of ``judging.units``. See docs/reference.md."""
 
-from logesp_verify.judging.units import errors, loss_errors
+from logesp_verify.judging.units import errors, loss_errors, product_error
 
-__all__ = ["errors", "loss_errors"]
+__all__ = ["errors", "loss_errors", "product_error"]

@@ -64,6 +64,13 @@ class Operations(ABC):
     def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
         return (np if isinstance(array, np.ndarray) else self.xp).broadcast_to(array, shape)
 
+    def move_axis(self, array: Array, source: int, destination: int) -> Array:
+        return self.xp.moveaxis(array, source, destination)
+
+    def from_host(self, array: Array) -> Array:
+        """Only for scores that are on the host."""
+        return self.xp.asarray(array)
+
     def to_host(self, array: Array) -> Array:
         return np.asarray(array)
 

@@ -82,14 +82,15 @@ def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis:
         return array
     if array.ndim < -axis or array.shape[axis] not in (1, n):
         raise ValueError(
-            f"{name} has shape {tuple(array.shape)}; like the scores, it needs {n} entries on axis {axis}"
+            f"{name} has shape {tuple(array.shape)}; to broadcast against the scores it needs {n} entries "
+            f"on axis {axis}, counted from the back"
         )
     return _moved(ops, array, axis, -1)
 
 
 # These two do nothing where they can, since every operation costs a node of torch's graph.
 def _moved(ops: Operations, array: Array, source: int, destination: int) -> Array:
-    return array if source == destination else ops.xp.moveaxis(array, source, destination)
+    return array if source == destination else ops.move_axis(array, source, destination)
 
 
 def _reshaped(ops: Operations, array: Array, broadcast: tuple[int, ...], shape: tuple[int, ...]) -> Array:

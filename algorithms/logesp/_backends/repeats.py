@@ -39,7 +39,7 @@ class Repeats(NamedTuple):
 
     def solve_all_orders(self, ops: Operations, method: str, rows: Array, query: Query) -> Result:
         table, _ = _dispatch.solve(method, ops.to_host(rows), Query(ALL_ORDERS, 1, query.tau), False)
-        return ops.xp.asarray(table[self.sources, ops.to_host(query.k)][self.problems]), None
+        return ops.from_host(table[self.sources, ops.to_host(query.k)][self.problems]), None
 
     def solve(self, ops: Operations, solve: Callable[[Array, Query], Any], rows: Array, query: Query) -> Any:
         """``solve`` gives arrays with an entry for each row, or None in place of one."""
@@ -47,8 +47,8 @@ class Repeats(NamedTuple):
         for start in range(0, len(self.sources), step):
             own = slice(start, start + step)
             part = query.moved(itemgetter(own))._replace(k=k if isinstance(k, int) else k[own])
-            parts.append(solve(rows[ops.xp.asarray(self.sources[own])], part))
-        problems = ops.xp.asarray(self.problems)
+            parts.append(solve(rows[ops.from_host(self.sources[own])], part))
+        problems = ops.from_host(self.problems)
         return [
             None if each[0] is None else ops.xp.concatenate(each)[problems]
             for each in zip(*parts, strict=True)
@@ -81,5 +81,5 @@ def find_repeats(
         np.broadcast_to(np.ravel_multi_index(columns, sizes), batch).ravel(), return_inverse=True
     )
     sources, *rest = np.unravel_index(keys, sizes)
-    k, *operands = [k] * isinstance(k, int) + [ops.xp.asarray(column.copy()) for column in rest]
+    k, *operands = [k] * isinstance(k, int) + [ops.from_host(column.copy()) for column in rest]
     return Repeats(sources, problems), scores.reshape((own, n)), k, tuple(operands)

@@ -31,12 +31,14 @@ COST_OVER_F = 2.5
 def exact_product(
     row: ArrayLike, vector: ArrayLike, k: int, tau: float, *, cache: bool = True
 ) -> ExactProduct:
-    """The Hessian of F times `vector`. It is 0 at τ = 0, and wherever F is infinite by a tie or a mask.
+    """The Hessian of F times `vector`. It is 0 at τ = 0, and NaN with fewer than k unmasked scores.
 
     Raises `TooCostly`, before the work, if `product_seconds` is past the limit.
     """
     scores, k, tau = checked(row, k, tau)
     zero, direction = _zero(scores, vector, tau)
+    if np.count_nonzero(~zero.masked) < k:
+        return replace(zero, product=np.full(scores.size, np.nan))
     if (active := _active(scores, direction, k, tau)) is None:
         return zero
     coins, along = active

@@ -14,6 +14,7 @@ from logesp._backends.torch import internals, ops
 from logesp._backends.torch.context import is_differentiated, refuse_nested_forward_mode
 from logesp._backends.torch.hessian import multiply, multiply_eagerly
 from logesp._backends.torch.solve import Settings, solve
+from logesp._method import ANY_LAYOUT
 
 
 class _Gradient(torch.autograd.Function):
@@ -75,7 +76,7 @@ class _EagerValue(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings]) -> Tensor:
-        value, grad = solve(scores.detach(), *problem, True)
+        value, grad = solve(scores.detach(), *problem, ANY_LAYOUT if scores.ndim > 2 else True)
         ctx.save_for_backward(scores, grad, *problem[:2])
         ctx.settings = problem[2]
         return value.clone()

@@ -1,11 +1,11 @@
-"""torch.export keeps only what a Function's forward does, so there the operator carries its own backward."""
+"""torch.export keeps only what a Function's forward does, so there the operators carry their own backward."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from logesp._backends.torch.hessian import multiply
+from logesp._backends.torch.hessian import Product, multiply
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -26,3 +26,6 @@ def _backward(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
 
 solve_exported = torch.ops.logesp.solve_exported
 torch.library.register_autograd("logesp::solve_exported", _backward, setup_context=_save)
+torch.library.register_autograd(
+    "logesp::hessian_product_exported", Product.backward, setup_context=Product.setup_context
+)

@@ -1,5 +1,6 @@
 """The Hessian's product under autograd. Only its derivative in the scores takes plain operations."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from logesp._backends.torch.solve import Settings, hessian_product, plain_deriva
 from logesp._quantities import QUANTITIES
 
 
-class _Product(torch.autograd.Function):
+class Product(torch.autograd.Function):
     """Takes the arguments of the operator ``hessian_product``."""
 
     generate_vmap_rule = True
@@ -36,7 +37,8 @@ class _Product(torch.autograd.Function):
             )
         scores, operand, orders, numbers, vector = ctx.saved_tensors
         settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
-        return plain_derivative(scores, operand, orders, settings, direction, vector)
+        unmasked = (torch.where(scores == -math.inf, 0.0, each) for each in (direction, vector))
+        return plain_derivative(scores, operand, orders, settings, *unmasked)
 
     @staticmethod
     def along_vector(ctx: Any, direction: Tensor) -> Tensor:
@@ -45,21 +47,21 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor | None) -> Any:
-        grads: list[Tensor | None] = [None] * 8
-        for place, derivative in ((0, _Product.along_scores), (_VECTOR, _Product.along_vector)):
+        grads: list[Tensor | None] = [None] * len(ctx.needs_input_grad)
+        for place, derivative in ((0, Product.along_scores), (_VECTOR, Product.along_vector)):
             if incoming is not None and ctx.needs_input_grad[place]:
                 grads[place] = derivative(ctx, incoming)
         return tuple(grads)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        pairs = (tangents[0], _Product.along_scores), (tangents[_VECTOR], _Product.along_vector)
+        pairs = (tangents[0], Product.along_scores), (tangents[_VECTOR], Product.along_vector)
         return sum(derivative(ctx, tangent) for tangent, derivative in pairs if tangent is not None)
 
 
 #: The place of the vector among those arguments.
 _VECTOR = 6
-_apply: Callable[..., Tensor] = _Product.apply
+_apply: Callable[..., Tensor] = Product.apply
 
 
 def multiply(
@@ -77,7 +79,8 @@ def multiply(
     if scores.ndim > 2:  # The operator takes only matrices.
         rows, flat = scores.flatten(0, 1), vector.reshape(-1, scores.shape[-1])
         return multiply(rows, operand, orders, k, numbers, method, flat, quantity).view(scores.shape)
-    return _apply(scores, operand, orders, k, numbers, method, vector, quantity)
+    apply = torch.ops.logesp.hessian_product_exported if torch.compiler.is_exporting() else _apply
+    return apply(scores, operand, orders, k, numbers, method, vector, quantity)
 
 
 def multiply_eagerly(scores: Tensor, operand: Any, orders: Any, settings: Settings, vector: Tensor) -> Tensor:

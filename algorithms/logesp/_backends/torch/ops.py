@@ -6,6 +6,7 @@ Exported programs hold these operators by name, so an argument may only be added
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -95,17 +96,20 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
     torch.library.register_vmap(f"logesp::{name}", mapped)
 
 
-def _solve_exported(*arguments: Any) -> tuple[Tensor, Tensor]:
+def _exported(compute: Callable[..., Any], *arguments: Any) -> Any:
     if internals.in_forward_mode():
         raise NotImplementedError("an exported program would silently give 0 in forward mode; use backward")
-    return _solve(*arguments)
+    return compute(*arguments)
 
 
-_define("solve", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve, _solve_fake)
-_define(
-    "hessian_product",
-    f"({_ARGUMENTS}, Tensor vector, {_QUANTITY}) -> Tensor",
-    _hessian_product,
-    _hessian_product_fake,
-)
-_define("solve_exported", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve_exported, _solve_fake)
+for _name, _schema, _compute, _fake in (
+    ("solve", f"({_ARGUMENTS}, {_QUANTITY}) -> (Tensor, Tensor)", _solve, _solve_fake),
+    (
+        "hessian_product",
+        f"({_ARGUMENTS}, Tensor vector, {_QUANTITY}) -> Tensor",
+        _hessian_product,
+        _hessian_product_fake,
+    ),
+):
+    _define(_name, _schema, _compute, _fake)
+    _define(f"{_name}_exported", _schema, partial(_exported, _compute), _fake)

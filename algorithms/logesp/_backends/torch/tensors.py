@@ -68,7 +68,8 @@ class _Torch(Operations):
             value = torch.as_tensor(
                 value
                 if torch.compiler.is_compiling()
-                else _validate.real_array(name, value).astype(np.float64)
+                else _validate.real_array(name, value).astype(np.float64),
+                device="cpu",
             )
         if value.is_complex():
             raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {value.dtype}")
@@ -86,6 +87,12 @@ class _Torch(Operations):
     def broadcast_to(self, array: Tensor, shape: tuple[int, ...]) -> Tensor:
         return array.expand(shape)
 
+    def move_axis(self, array: Tensor, source: int, destination: int) -> Tensor:
+        return array.movedim(source, destination)  # vmap has no rule for its alias, moveaxis.
+
+    def from_host(self, array: Array) -> Tensor:
+        return torch.from_numpy(array)
+
     def to_host(self, array: Tensor) -> Array:
         return array.numpy(force=True)
 
@@ -99,7 +106,7 @@ class _Torch(Operations):
 
     def gradient(self, method: str, rows: Tensor, query: Query) -> Array:
         if is_plain(rows) and is_recorded(rows):
-            return gradient_eagerly(rows, _problem(method, query))
+            return gradient_eagerly(_own(rows), _problem(method, query))
         return self.solve(method, rows, query, True)[1]
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
@@ -108,11 +115,16 @@ class _Torch(Operations):
             if all(operand.is_cpu for operand in query.operands):
                 query.check_operands(rows.shape[1])
         if query.quantity.per_score:
-            return rows * 0, None
+            return rows * query.operands[-1], None
         return rows.sum(-1), rows * 0 if want_grad else None
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
         return array.to(dtype)
+
+
+def _own(rows: Tensor) -> Tensor:
+    """What to save for the backward pass. A caller may go on to overwrite images."""
+    return rows.clone() if rows.ndim > 2 else rows
 
 
 def _problem(method: str, query: Query) -> tuple[Any, Tensor | None, Settings]:
@@ -130,9 +142,11 @@ def _solve_differentiably(
         if not is_recorded(scores):
             return solve(scores.detach(), operand, orders, settings, return_grad)
         if not return_grad:
-            return solve_eagerly(scores, (operand, orders, settings)), None
+            return solve_eagerly(_own(scores), (operand, orders, settings)), None
     elif torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
+    if scores.ndim > 2:  # The operators take only matrices.
+        scores = scores.flatten(0, 1)
     numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
     if torch.compiler.is_exporting():
         value, grad = solve_exported(scores, operand, orders, k, numbers, method, quantity)

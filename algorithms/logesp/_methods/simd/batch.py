@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     scores: Array
     #: For the Hessian, what it multiplies; laid out as the scores are.
     vectors: Array
-    #: The gradients or the Hessian's products, laid out likewise. Empty if they are not wanted.
+    #: The gradients or the Hessian's products, by ``grad_stride``. Empty if they are not wanted.
     grads: Array
     values: Array
     #: One k for all, or one a row.
@@ -36,6 +36,8 @@ class Batch(NamedTuple):
     n: int
     #: The distance between a row's scores: 1, or the number of rows that lie interleaved.
     stride: int
+    #: The same in ``grads``: 1, or ``stride``.
+    grad_stride: int
     tau: float
     alpha: float
     #: What the loss's gradient is divided by; or the Hessian's products, in place of τ.
@@ -45,7 +47,7 @@ class Batch(NamedTuple):
 def batch_type(dtype: np.dtype[Any]) -> Any:
     real, integers = from_dtype(dtype), types.int64[::1]
     arrays = *[real[:, ::1]] * 3, real[::1], *[integers] * 3, real[::1]
-    return types.NamedTuple((*arrays, *[types.int64] * 2, *[types.float64] * 3), Batch)
+    return types.NamedTuple((*arrays, *[types.int64] * 3, *[types.float64] * 3), Batch)
 
 
 class Row(NamedTuple):

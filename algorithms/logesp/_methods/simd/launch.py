@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from logesp._method import Array, Orders, Result
+from logesp._method import ANY_LAYOUT, Array, Orders, Result
 from logesp._methods.simd import regimes, threads
 from logesp._methods.simd.batch import Batch
 from logesp._methods.simd.lanes.tile import MAX_LANES
 from logesp._methods.simd.regimes import Chain, Regimes, compiled, scratch_size
-from logesp._methods.simd.vector import CACHE_LINE
 
 #: Scores that repay waking one more thread.
 _SCORES_A_THREAD = 2**16
@@ -20,8 +19,6 @@ _SCORES_A_THREAD = 2**16
 _SCORES_A_JOB = 2**20
 #: A row costs up to about this many scores' worth on top of its own.
 _ROW_COST = 200
-#: From this size on, it pays to align a result.
-_ALIGNED_FROM = 2**16
 _NO_INTEGERS = np.empty(0, np.int64)
 _NOTHING = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
 
@@ -42,7 +39,9 @@ def hessian_k(
     scores: Array, vector: Array, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
 ) -> Result:
     vector = vector.astype(scores.dtype, copy=False)
-    return _solve(regimes.HESSIAN, scores, vector, _NO_INTEGERS, k, tau, 0.0, divisor or tau, True)[1], None
+    return _solve(regimes.HESSIAN, scores, vector, _NO_INTEGERS, k, tau, 0.0, divisor or tau, ANY_LAYOUT)[
+        1
+    ], None
 
 
 def topk_loss_hessian(*arguments: Any) -> Result:
@@ -60,7 +59,7 @@ def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
         for r in numbers:
             ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
             reals, integers = (ranked, nothing, values[r : r + 1], values[r]), (_NO_INTEGERS,) * 3
-            solve_rows(Batch(*reals, *integers, scratch, n, 1, tau, 0.0, 0.0))
+            solve_rows(Batch(*reals, *integers, scratch, n, 1, 1, tau, 0.0, 0.0))
 
     threads.share(work, range(rows), min(threads.allowed(), rows))
     return values, None
@@ -94,8 +93,12 @@ def _solve(
     if len(shape) > 2 or not scores.flags.c_contiguous:
         stride = shape[-2] if chain == (plan.short,) and _is_interleaved(scores) else 1
         scores, vectors = _as_matrix(scores, stride), _as_matrix(vectors, stride) if vectors.size else vectors
-    values, grads = np.empty(rows, dtype), _empty(scores) if want_grad else nothing
-    arrays, numbers = (scores, vectors, grads, values, orders, labels), (n, stride, tau, alpha, divisor)
+    grad_stride = stride if want_grad == ANY_LAYOUT else 1
+    values, grads = np.empty(rows, dtype), np.empty(scores.shape, dtype) if want_grad else nothing
+    arrays, numbers = (
+        (scores, vectors, grads, values, orders, labels),
+        (n, stride, grad_stride, tau, alpha, divisor),
+    )
 
     cost = rows * (n + min(4 * n, _ROW_COST))
     workers = 1 if cost < 2 * _SCORES_A_THREAD else min(threads.allowed(), rows, cost // _SCORES_A_THREAD)
@@ -108,9 +111,9 @@ def _solve(
 
     if not want_grad:
         return values, None
-    if stride > 1:
+    if grad_stride > 1:
         return values, grads.reshape((*shape[:-2], n, stride)).swapaxes(-1, -2)
-    return values, grads if len(shape) == 2 else grads.reshape(shape)
+    return values, grads if grads.shape == shape else grads.reshape(shape)
 
 
 def _work(
@@ -138,7 +141,7 @@ def _run(plan: Regimes, chain: Chain | None, *arguments: Any) -> None:
     """The arguments are the arrays of a `Batch`, and then a tuple of its numbers."""
     scores, vectors, grads, values, orders, labels, pending, scratch, numbers = arguments
     scores, vectors = _packed(scores), _packed(vectors)
-    for entries, left in ((chain, pending),) if chain else plan.groups(numbers[0], orders, numbers[2] == 0):
+    for entries, left in ((chain, pending),) if chain else plan.groups(numbers[0], orders, numbers[3] == 0):
         for entry in entries:
             batch = Batch(scores, vectors, grads, values, orders, labels, left, scratch, *numbers)
             if not (count := compiled(entry, scores.dtype)(batch)):
@@ -163,12 +166,3 @@ def _is_interleaved(scores: Array) -> bool:
 def _packed(matrix: Array) -> Array:
     flags = matrix.flags
     return matrix if flags.c_contiguous and flags.aligned else matrix.copy()
-
-
-def _empty(like: Array) -> Array:
-    """A large one starts a cache line, where the allocator would have every other vector straddle two."""
-    if like.size < _ALIGNED_FROM:
-        return np.empty(like.shape, like.dtype)
-    space = np.empty(like.size + CACHE_LINE, like.dtype)
-    start = -space.__array_interface__["data"][0] % CACHE_LINE // like.itemsize
-    return space[start : start + like.size].reshape(like.shape)

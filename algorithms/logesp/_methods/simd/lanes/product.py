@@ -22,7 +22,7 @@ from logesp._methods.simd.lanes.blocks import (
 )
 from logesp._methods.simd.vector import Pointer, offset, opaque
 
-#: At a higher degree a whole product is scaled by this, to keep the sums over both sides under the largest float32.
+#: At a higher degree a whole product is scaled by this, so that no sum over both sides overflows a float32.
 _MAX_UNSCALED, SHRINK = 16, 2.0**-32
 
 

@@ -34,7 +34,7 @@ from logesp._methods.simd.lanes.sides import (
     sign_and_few,
     weigh,
 )
-from logesp._methods.simd.lanes.tile import MAX_LANES, read, tile_at, write
+from logesp._methods.simd.lanes.tile import MAX_LANES, as_rows, read, tile_at, write
 from logesp._methods.simd.loss import losses_and_slopes
 from logesp._methods.simd.scale import scale_for
 from logesp._methods.simd.underflow import start_flushing, stop_flushing
@@ -221,5 +221,5 @@ def solve_rows(batch: Batch) -> int:
             move_back(view(weights, numbers), moves, moved)
         for i in range(lanes if is_loss else 0):
             view(weights, numbers)[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
-        write(tile, weights, batch.grads)
+        write(tile if batch.grad_stride == batch.stride else as_rows(tile, lanes), weights, batch.grads)
     return 0

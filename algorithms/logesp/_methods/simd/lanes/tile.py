@@ -48,6 +48,14 @@ def tile_at(batch: Batch, first: int, rows: Pointer, starts: Pointer) -> Tile:
     return Tile(rows, starts, count, batch.n, batch.stride)
 
 
+@inline
+def as_rows(tile: Tile, lanes: int) -> Tile:
+    """The same rows, in an array where each is contiguous."""
+    for lane in range(lanes):
+        tile.starts[lane] = tile.rows[lane] * tile.n
+    return Tile(tile.rows, tile.starts, tile.size, tile.n, 1)
+
+
 @kernel
 def read(tile: Tile, array: Array, columns: Pointer) -> None:
     """Fill n vectors, or a whole square of them if that is more."""
@@ -81,5 +89,5 @@ def write(tile: Tile, columns: Pointer, array: Array) -> None:
         for i in range(0, tile.n, lanes):
             start = min(i, tile.n - lanes)
             transpose(offset(columns, start), square)
-            for lane in range(lanes):
+            for lane in range(lanes - 1, -1, -1):  # So that the last row overwrites the spare lanes.
                 store(target, tile.starts[lane] + start, square[lane])

@@ -1,4 +1,6 @@
-"""The Hessian as a matrix, from its products with the columns of the identity."""
+"""What `hessian_k` adds to a method's product: NaN where there is no distribution, and whole matrices."""
+
+import math
 
 import numpy as np
 
@@ -20,8 +22,20 @@ def check_size(count: int, n: int) -> None:
         )
 
 
-def hessians(ops: Operations, method: str, rows: Array, query: Query) -> Array:
-    """Shape (rows, n, n), and exactly symmetric."""
+def products(ops: Operations, method: str, rows: Array, query: Query) -> Array:
+    """NaN in a row with fewer than k unmasked scores. To autograd, F is constant there and the product 0."""
+    if not (rows.shape[0] and rows.shape[1]):
+        return ops.solve_empty(rows, query, False)[0]
+    product = ops.solve(method, rows, query, False)[0]
+    if ops.is_on_host(rows) and ops.to_host(rows).min() > -math.inf:
+        return product
+    unmasked, k = ops.xp.sum(rows > -math.inf, -1), query.k
+    k = k if isinstance(k, int) else ops.reals("k", k, unmasked).reshape(unmasked.shape)
+    return ops.xp.where((unmasked < k)[..., None], math.nan, product)
+
+
+def matrices(ops: Operations, method: str, rows: Array, query: Query) -> Array:
+    """From the products with the identity's columns. Shape (rows, n, n), and exactly symmetric."""
     count, n = rows.shape
     if not (count and n):
         return ops.broadcast_to(rows[:, None], (count, n, n)) * 0
@@ -36,12 +50,10 @@ def hessians(ops: Operations, method: str, rows: Array, query: Query) -> Array:
         )
         if not isinstance(k, int):
             k = ops.broadcast_to(k[start : start + step, None], shape[:2]).reshape((-1,))
-        matrices = ops.solve(method, scores, Query(HESSIAN, k, query.tau, (vectors,)), False)[0].reshape(
-            shape
-        )
+        columns = products(ops, method, scores, Query(HESSIAN, k, query.tau, (vectors,))).reshape(shape)
         # Entry i of a product errs in proportion to the i-th variance, so take each pair from the smaller.
-        variances = matrices.reshape((shape[0], -1))[:, :: n + 1]
+        variances = columns.reshape((shape[0], -1))[:, :: n + 1]
         first, second = variances[:, :, None], variances[:, None, :]
         is_better = (second < first) | ((second == first) & is_upper)
-        parts.append(ops.xp.where(is_better, matrices, matrices.swapaxes(1, 2)))
+        parts.append(ops.xp.where(is_better, columns, columns.swapaxes(1, 2)))
     return parts[0] if len(parts) == 1 else ops.xp.concatenate(parts)
