@@ -160,7 +160,7 @@ def test_the_command_saves_a_table_for_the_report(run_command):
     status, table = run_command()
     assert (status, table.machine["gpu"]) == (0, "CPU emulator")
     assert table.rows == [["2", "9", "5", "float32", "not measured", "1 s", *["not measured"] * 3]]
-    assert "1 passed, 0 failed; skipped: cuda_tensors (no CUDA). Verify, cupy: 4 passed" in table.note
+    assert "1 passed, 0 failed; skipped: cuda_tensors (no CUDA). Verify, cupy: 6 passed" in table.note
 
 
 def test_the_command_with_torch(run_command, monkeypatch):
@@ -171,7 +171,7 @@ def test_the_command_with_torch(run_command, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
     status, table = run_command()
     assert (status, table.rows[0][-1]) == (0, "1.00")
-    assert "Verify, torch: 4 passed" in table.note
+    assert "Verify, torch: 6 passed" in table.note
 
 
 @pytest.mark.parametrize("broken", ["check", "kernel"])
@@ -183,3 +183,12 @@ def test_the_command_times_nothing_that_failed(run_command, monkeypatch, broken)
     status, table = run_command()
     assert (status, table.rows) == (1, [])
     assert "FAILED" in table.note
+
+
+def test_the_hessian_stays_on_the_device():
+    scores = np.array([[0.3, -np.inf, 2.0, -1.0], [0.0, -np.inf, -np.inf, -np.inf]])
+    for options in ({}, {"vector": np.arange(4.0)}):
+        cupy.cuda.log.clear()
+        found = logesp.hessian_k(cupy.asarray(scores), [1, 2], **options)
+        assert "read back" not in cupy.cuda.log
+        np.testing.assert_allclose(found.get(), logesp.hessian_k(scores, [1, 2], **options), atol=1e-15)
