@@ -46,7 +46,9 @@ class ArrayKernels:
         xp = namespace(scores)
         batch, n = scores.shape
         # torch bounds nothing by chunking while it records a graph, and would pay a loop over rows.
-        step = batch if hasattr(scores, "grad_fn") else max(1, self.chunk_rows(n, largest_order(k)))
+        step = (
+            batch if getattr(scores, "requires_grad", False) else max(1, self.chunk_rows(n, largest_order(k)))
+        )
         if per_score and xp is np:
             step = max(1, min(step, _SCORES_IN_CACHE // n))
 

@@ -21,13 +21,13 @@ def logsumexp_k(solve: Solver, scores: Array, k: Orders, tau: float, want_grad: 
     excess, grad = solve(centred(scores, centre, 1.0, tau), k, ratio=False, want_grad=want_grad)
 
     too_few = centre == -math.inf
-    value = xp.where(empty, 0.0, xp.where(too_few, -math.inf, _sum(top) + tau * excess))
+    value = xp.where(empty, 0.0, xp.where(too_few, -math.inf, sum_of_rows(top) + tau * excess))
     if grad is not None:
         grad = grad * settled(xp.ones_like(value), flat=empty | too_few, has_nan=has_nan)
     return xp.where(has_nan, math.nan, value), grad
 
 
-def _sum(terms: Array) -> Array:
+def sum_of_rows(terms: Array) -> Array:
     """The sum of each row, to one rounding, even if a partial sum would overflow."""
     xp = namespace(terms)
     scale = xp.where(

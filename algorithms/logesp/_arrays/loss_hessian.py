@@ -9,10 +9,9 @@ import math
 from typing import Any
 
 import numpy as np
-from array_api_compat import device
 
 from logesp._arrays.hessian import normalised, restored
-from logesp._arrays.ops import namespace, positions
+from logesp._arrays.ops import namespace, positions, upload
 from logesp._method import Array, Orders, Result
 
 
@@ -35,7 +34,7 @@ def topk_loss_hessian(
     # Each k has a temperature of its own.
     product = xp.empty_like(scores)
     for order in np.unique(k).tolist():
-        rows = xp.asarray(np.flatnonzero(k == order), device=device(scores))
+        rows = upload(np.flatnonzero(k == order), scores)
         part = _at_order(kernels, scores[rows], labels[rows], vector[rows], order, tau, alpha)
         product[rows] = xp.astype(part, scores.dtype)
     return product, None

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from array_api_compat import array_namespace, device, is_numpy_array, is_torch_array
+from numpy.typing import NDArray
 
 from logesp._method import Array, Orders
 
@@ -32,11 +33,20 @@ def largest_order(k: Orders) -> int:
     return k if isinstance(k, int) else int(k.max())
 
 
+def upload(array: NDArray[Any], like: Array) -> Array:
+    """A host array on the device of ``like``, without waiting for the work that is queued there."""
+    if is_torch_array(like):
+        import torch
+
+        return torch.from_numpy(np.array(array)).to(like.device, non_blocking=True)
+    return namespace(like).asarray(array, device=device(like))
+
+
 def column(numbers: Any, like: Array) -> Array:
     """A host number, or one a row, as a float64 column on the device of ``like``."""
     xp = namespace(like)
     if isinstance(numbers, np.ndarray):
-        return xp.asarray(numbers.astype(np.float64)[:, None], device=device(like))
+        return upload(numbers.astype(np.float64)[:, None], like)
     return xp.full((1, 1), numbers, dtype=xp.float64, device=device(like))
 
 

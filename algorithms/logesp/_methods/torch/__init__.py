@@ -1,17 +1,26 @@
-"""Plain torch operations: any device, no host synchronisation, any derivative."""
+"""Plain torch operations: any device, no host synchronisation, any derivative.
 
-import math
+==========================  =========================================================================
+``kernels``                 which solver takes a problem, and how many rows it takes at a time
+``problem``                 what the solvers are given and give back, and the steps that they share
+``results``                 F and the loss from any solver
+``hard``                    τ = 0
+``head_and_tail``           k ≤ 16: an exact head, and the power sums of the rest
+``spectrum``, ``large_k``,  any k in O(n): the characteristic function of tilted coins, and the value,
+``hessian``                 gradient and Hessian's product that it gives
+==========================  =========================================================================
+"""
 
 from logesp._method import Array, Bound, Device, Kernels, Method
 
-#: Up to this k, the product tree uses no FFT.
+#: Past this k, the bound leaves room for the FFT of the product tree, which a recorded graph goes through.
 _MAX_DIRECT_K = 64
 
 
 def _load() -> Kernels:
-    from logesp._methods.torch import head_and_tail
+    from logesp._methods.torch import kernels
 
-    return head_and_tail.KERNELS
+    return kernels
 
 
 def _put(array: Array) -> Array:
@@ -27,7 +36,7 @@ def bound(n: int, k: int | None = None) -> Bound:
 
 
 def work(n: int, k: int) -> float:
-    return n * 70 * math.log2(k + 1)
+    return 2000 + 15 * n if k <= 8 else 30_000 + 50 * n
 
 
 METHOD = Method(
@@ -39,4 +48,5 @@ METHOD = Method(
     work=work,
     device=Device("torch", put=_put, get=lambda tensor: tensor.numpy(force=True)),
     install='pip install ".[torch]"',
+    takes_hard_limit=True,
 )

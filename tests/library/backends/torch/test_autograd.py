@@ -207,7 +207,9 @@ def test_no_host_synchronisation_and_no_loop_over_rows_or_classes(k):
             _dispatch.solve("torch", scores.detach(), Query(LOSS, k, 1.0, (labels,), (1.0,)), True)
         return counter.count
 
-    assert operations(10**5, 2**10) == operations(2, 2**10) > operations(2, 2**20) / 2
+    # Chunks are a fixed share of the batch, and so are the blocks of a long row.
+    assert operations(10**7, 2**10) == operations(10**5, 2**10) < 8 * operations(2, 2**10)
+    assert operations(1, 2**24) == operations(1, 2**20) < 4 * operations(2, 2**10)
 
 
 def test_a_derivative_in_tau_from_an_outer_transform_raises(row):
