@@ -1,10 +1,9 @@
-"""CUDA tensors through a method that works in CuPy: shared by DLPack, and queued on torch's stream."""
+"""CUDA tensors through a method that launches by CuPy: on their device, and queued on torch's stream."""
 
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import from_dlpack
 
 from logesp import _dispatch
 from logesp._quantities import Query
@@ -25,13 +24,7 @@ def solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[T
     _dispatch.kernels_of(method)  # Says why, if CuPy is not there.
     import cupy
 
-    # DLPack exports only from the current device. With both libraries on one stream, neither waits.
-    with (
-        torch.cuda.device(scores.device),
-        cupy.cuda.Device(scores.device.index),
-        cupy.cuda.Stream.from_external(_Stream(torch.cuda.current_stream().cuda_stream)),
-    ):
-        # DLPack cannot say that a view is negated.
-        rows = cupy.from_dlpack(scores.detach().resolve_neg())
-        value, grad = _dispatch.solve(method, rows, query.moved(cupy.from_dlpack), want_grad)
-        return from_dlpack(value), None if grad is None else from_dlpack(grad)
+    # With both libraries on one stream, neither waits.
+    stream = _Stream(torch.cuda.current_stream(scores.device).cuda_stream)
+    with cupy.cuda.Device(scores.device.index), cupy.cuda.Stream.from_external(stream):
+        return _dispatch.solve(method, scores, query, want_grad)

@@ -22,6 +22,9 @@ _ARGUMENTS = "Tensor scores, Tensor? labels, Tensor? orders, SymInt k, Tensor nu
 _QUANTITY = "str quantity=''"
 #: The place of the one tensor among them that is not one a row.
 _NUMBERS = 4
+#: They read τ, the parameters and the orders on the host, so a CUDA graph would replay the values of its
+#: capture. The tag is from torch 2.8; before that, the compiler makes no graph of code with a CPU tensor.
+_TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 
 def pack(settings: Settings) -> Tensor:
@@ -90,7 +93,7 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
             return results.unflatten(0, shape), 0
         return tuple(result.unflatten(0, shape) for result in results), (0, 0)
 
-    torch.library.define(f"logesp::{name}", schema)
+    torch.library.define(f"logesp::{name}", schema, tags=_TAGS)
     torch.library.impl(f"logesp::{name}", "default", compute)
     torch.library.register_fake(f"logesp::{name}", fake)
     torch.library.register_vmap(f"logesp::{name}", mapped)

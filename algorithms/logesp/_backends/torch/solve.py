@@ -54,8 +54,6 @@ def hessian_product(
     """The Hessian of each row times a vector, for real tensors that carry no graph."""
     quantity, method = QUANTITIES[settings.quantity].hessian, settings.method
     assert quantity is not None
-    if _dispatch.find(method).device.arrays == "cupy":  # It would run the same shared code as torch does.
-        method = "torch"
     if operand is not None and scores.ndim > 2:  # The loss's product is put together in array code.
         rows, flat = scores.flatten(0, 1), vector.flatten(0, 1)
         return hessian_product(rows, operand, orders, settings, flat).view(scores.shape)

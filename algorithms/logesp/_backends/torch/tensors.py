@@ -58,7 +58,9 @@ class _Torch(Operations):
     def orders(self, k: Any, n: int, lowest: int) -> Any:
         if type(k) is int or (not torch.compiler.is_compiling() and isinstance(k, np.generic)):
             return _validate.orders(k, n, lowest)
-        return _integer_tensor("k", k)
+        k = _integer_tensor("k", k)
+        # It is needed on the host, by the backward pass too. A tensor on a device is waited for this once.
+        return k.cpu() if is_plain(k) and not k.is_meta else k
 
     def integers(self, name: str, check: Callable[[Any, int], Array], value: Any, n: int) -> Tensor:
         return _integer_tensor(name, value)

@@ -1,10 +1,11 @@
 """The GPU method. docs/gpu.md derives it.
 
-============  ================================================================
-``fused.cu``  the kernel, for k ≤ 32
-``variants``  which instantiation of it suits a problem, and its block size
-``launch``    from Python to that kernel, or to the product tree at larger k
-============  ================================================================
+============  ==========================================================================
+``cuda/``     the kernels; ``fused.cu`` lists their headers in the order to read them in
+``variants``  which instantiation suits a problem, its threads and its shared memory
+``memory``    CuPy's arrays and torch's tensors as a kernel's arguments
+``launch``    from Python to the kernels
+============  ==========================================================================
 
 CuPy is imported inside functions, since these modules must load without it.
 """
@@ -12,22 +13,14 @@ CuPy is imported inside functions, since these modules must load without it.
 from functools import cache
 
 from logesp._method import Array, Bound, Device, Kernels, Method, in_this_environment
-from logesp._methods import torch
-from logesp._methods.cupy.variants import MAX_CLASSES, MAX_K
+from logesp._methods.cupy.variants import MAX_CLASSES, MAX_SMALL_K
 
-#: What the fused kernel keeps to, at any n.
-_FUSED_BOUND = Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32)
 _INSTALL = 'pip install ".[cuda13]" (or ".[cuda12]" with a CUDA 12 driver)'
-
-
-def _bound(n: int, k: int | None = None) -> Bound:
-    # Past MAX_K the code is the torch method's.
-    return _FUSED_BOUND if (n if k is None else k) <= MAX_K else torch.bound(n, k)
 
 
 def _work(n: int, k: int) -> float:
     # The 32 threads of a warp take a step together.
-    return (n * (k + 10) if k <= MAX_K else torch.work(n, k)) / 32
+    return n * (k + 10 if k <= MAX_SMALL_K else 60) / 32
 
 
 def _refusal(n: int, k: int) -> str | None:
@@ -70,13 +63,14 @@ def _wait() -> None:
 
 METHOD = Method(
     name="cupy",
-    summary="Fused CUDA kernels through CuPy, and the product tree on the GPU past k = 32",
+    summary="Fused CUDA kernels through CuPy: one launch, O(n) at any k",
     needs=("cupy",),
-    bound=_bound,
+    bound=lambda n, k=None: Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32),
     load=_load,
     refusal=_refusal,
     work=_work,
     device=Device("cupy", put=_put, get=lambda array: array.get(), wait=_wait),
     install=_INSTALL,
     hardware_fault=_hardware_fault,
+    takes_hard_limit=True,
 )

@@ -55,30 +55,59 @@ def compile_variant(nvrtc, variant, architecture):
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
-@pytest.mark.parametrize("variant", variants.VARIANTS, ids=lambda variant: "-".join(map(str, variant)))
+#: The oldest that NVRTC 13 takes and a recent one for every variant; and one between them for small k.
+TARGETS = [
+    (variant, architecture)
+    for variant in variants.VARIANTS
+    for architecture in ("sm_75", "sm_80", "sm_90")
+    if architecture != "sm_80" or variant.solver == "SmallK"
+]
+
+
+@pytest.mark.parametrize(("variant", "architecture"), TARGETS, ids=lambda each: getattr(each, "name", each))
 def test_variant(nvrtc, variant, architecture):
     log, ptx = compile_variant(nvrtc, variant, architecture)
     print(log)
     assert "warning" not in log
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log
-    assert int(re.search(r"\.maxntid (\d+)", ptx)[1]) == variant.threads(variants.MAX_CLASSES)
+    assert int(re.search(r"\.maxntid (\d+)", ptx)[1]) == variant.max_threads
+    in_128_bits = r"ld\.global(\.nc)?\.v4\.[bfu]32" if architecture == "sm_75" else r"cp\.async\.cg.*, 16;"
+    assert re.search(in_128_bits, ptx)
     if (variant.real, variant.work) == ("float", "double"):
         # The optimiser must not turn the test on a score's bits into an operation that flushes it.
-        loads = re.findall(r"ld\.global\.nc\.[bfu]32\s+(%\w+)", ptx)
+        loads = re.findall(r"ld\.global(?:\.nc)?\.[bfu]32\s+(%\w+)", ptx)
         flushing = re.findall(r"(\w+)\S*\.ftz\S*\s+%\w+, (%\w+)", ptx)
         assert {operation for operation, operand in flushing if operand in loads} == {"cvt"}
 
 
 def test_the_launcher_asks_for_those_variants_and_no_others():
-    problems = itertools.product((4, 8), (33, 10**6, variants.MAX_CLASSES), range(33), (5e-324, 1.0))
-    assert set(itertools.starmap(variants.choose, problems)) == set(variants.VARIANTS)
-    listed = re.findall(r"^VARIANT\((\w+), (\w+), (\d+)\)", launch.source(), re.MULTILINE)
-    assert [(real, work, int(degree)) for real, work, degree in listed] == list(variants.VARIANTS)
+    asked = set()
+    for itemsize, n, tau in itertools.product((4, 8), (33, 1000, variants.MAX_CLASSES), (5e-324, 1.0)):
+        asked |= {variants.for_values(itemsize, n, k, tau) for k in range(33)}
+        asked.add(variants.for_hessian(itemsize, n, tau))
+    assert asked == set(variants.VARIANTS)
+    listed = re.findall(r"\(const void\*\)(.+),", launch.source())
+    names = [name.replace("Lanes", lanes) for lanes in ("8", "32") for name in listed]
+    assert names == [variant.name for variant in variants.VARIANTS]
+
+
+@pytest.mark.parametrize("name", ["WARP", "LONGEST_SHORT_ROW", "BATCH", "SPARE", "EXCHANGE_BYTES"])
+def test_the_launcher_has_the_kernels_constants(name):
+    assert f"constexpr int {name} = {getattr(variants, name)};" in launch.source()
+
+
+@pytest.mark.parametrize("most_bytes", [34_000, 60_000, 227 * 1024])
+def test_a_plan_fits_and_holds_all_that_it_can(most_bytes):
+    for variant, n in itertools.product(variants.VARIANTS, (1, 128, 129, 2049, 7000, 50_257, 2**32 - 2**12)):
+        if (variant.lanes == 8) == (n <= 128):
+            plan = variants.plan(variant, n, most_bytes)
+            assert plan.shared_bytes <= most_bytes
+            assert min(plan.copied) >= n or plan.shared_bytes + 256 * variant.itemsize > most_bytes
+            assert plan.threads == variants.plan(variant, n, 2**20).threads <= variant.max_threads
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_plain_nvcc(tmp_path):
-    source, cubin = resources.files(launch.__package__) / "fused.cu", tmp_path / "fused.cubin"
+    source, cubin = resources.files(launch.__package__) / "cuda/fused.cu", tmp_path / "fused.cubin"
     subprocess.run(["nvcc", "-std=c++17", "-cubin", source, "-o", cubin], check=True)
-    assert len(set(re.findall(rb"\.text\._Z10solve_rows\w+", cubin.read_bytes()))) == len(variants.VARIANTS)
+    assert len(set(re.findall(rb"\.text\._Z\d+\w+_rows\w+", cubin.read_bytes()))) == len(variants.VARIANTS)

@@ -4,6 +4,7 @@ The kernel's own source runs there on the CPU, from the real launcher, under Add
 made in both orders of the warps, and the two results must agree to the bit.
 """
 
+import json
 import os
 import shutil
 import subprocess
@@ -40,9 +41,9 @@ def emulate(tmp_path_factory):
 def test_under_emulation(emulate):
     """One test, so that each variant is compiled once however the tests are shared among workers."""
     for_every_method = [LIBRARY / f"test_{name}.py" for name in ("edge_cases", "loss", "values")]
-    files = [*for_every_method, HERE / "test_on_gpu.py", HERE / "emulator/test_launches.py"]
-    # Thirty thousand blocks of fibers take too long; test_launches.py has rows share a block.
-    chosen = "(cupy or test_on_gpu or test_launches) and not across_chunks"
+    files = [*for_every_method, HERE / "test_on_gpu.py", *sorted(HERE.glob("emulator/test_*.py"))]
+    # Thirty thousand blocks of fibers take too long.
+    chosen = "(cupy or test_on_gpu or emulator) and not across_chunks"
     # Sanitizers write to the file descriptor and end the process, so pytest must not capture it.
     run = emulate(
         "-m", "pytest", "-q", "-rs", "--capture=sys", "-p", "no:cacheprovider", "-k", chosen, *files
@@ -54,18 +55,35 @@ def test_under_emulation(emulate):
 @pytest.mark.parametrize(
     ("fault", "report"),
     [
-        ("cupy.empty = lambda shape, dtype: cupy.zeros(1, dtype)", "heap-buffer-overflow"),
-        ("variants.Variant.threads = lambda variant, n: 1024", "out of bounds"),
+        ("cupy.empty = lambda shape, dtype: cupy.zeros(1, dtype)", "AddressSanitizer: heap-"),
+        ("variants.SPARE = -40", "AddressSanitizer: heap-"),
+        ("variants.for_values = lambda *sizes: variants.VARIANTS[2]._replace(degree=1)", "out of bounds"),
     ],
-    ids=["global", "shared"],
+    ids=["global", "dynamic shared", "static shared"],
 )
 def test_an_overrun_is_caught(emulate, fault, report):
     script = f"""
 import cupy, logesp
 from logesp._methods.cupy import variants
 {fault}
-logesp.softmax_k(cupy.zeros((2, 300)), 2)
+logesp.softmax_k(cupy.asarray([[*range(100)]] * 4, "float64"), 3)
 """
     run = emulate("-c", script)
     assert run.returncode != 0
     assert report in run.stderr
+
+
+def test_a_row_that_fits_is_read_once_in_vector_loads():
+    if not shutil.which("g++"):
+        pytest.skip("the emulator needs g++")
+    fitting = ["F 3x1000 k=5", "F 2x50257 k=5", "loss 2x50257 k=100", "F 5x100 k=5", "hessian 3x1001 k=5"]
+    calls = [f"{call} tau=0.1 float32" for call in (*fitting, "F 1x116000 k=5")]
+    command = [sys.executable, HERE / "emulator/traffic.py", *calls]
+    *counts, too_long = json.loads(subprocess.check_output(command)).values()
+    for call, found in zip(fitting, counts, strict=True):
+        arrays = 2 if "hessian" in call else 1
+        assert arrays <= found["reads"] <= 1.02 * arrays  # Every thread reads the label's score too.
+        assert found["load instructions"] <= 0.27 * arrays
+        assert 1 <= found["writes"] <= 1.12
+    # Half of it fits, and the rest is read by three passes and part of a fourth.
+    assert 2 <= too_long["reads"] <= 2.1

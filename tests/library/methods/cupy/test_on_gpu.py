@@ -5,10 +5,10 @@ import math
 
 import pytest
 
-from logesp._methods import cupy
+from logesp._methods import cupy, simd
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
-from logesp_verify.gpu import checks
+from logesp_verify.gpu import checks, tensor_checks
 from logesp_verify.sweep.run import Sweep
 
 
@@ -18,10 +18,12 @@ def _gpu():
         pytest.skip(reason)
 
 
-@pytest.mark.parametrize("name", checks.CHECKS)
+@pytest.mark.parametrize("name", checks.CHECKS | tensor_checks.CHECKS)
 def test_check(name):
+    if name in tensor_checks.CHECKS and (reason := checks.why_no_cuda_torch()):
+        pytest.skip(reason)
     try:
-        checks.CHECKS[name]()
+        (checks.CHECKS | tensor_checks.CHECKS)[name]()
     except checks.Skipped as reason:
         pytest.skip(str(reason))
 
@@ -37,5 +39,5 @@ def test_verify():
     assert [(check, outcome.reason) for _, check, outcome in records if outcome.verdict != "passed"] == []
 
 
-def test_the_fused_kernel_is_held_to_its_own_bound_on_long_rows():
-    assert cupy.METHOD.bound(50_257, 32).value == 8 < cupy.METHOD.bound(50_257, 33).value
+def test_the_bound_is_that_of_simd_at_any_k():
+    assert cupy.METHOD.bound(50_257) == cupy.METHOD.bound(50_257, 25_000) == simd.METHOD.bound(50_257)

@@ -1,12 +1,14 @@
 // Enough of CUDA to run a kernel on the CPU. Each thread of a block is a fiber.
 //
-// A warp runs alone, a lane at a time, as far as the next barrier. That is the most lopsided schedule that a
-// GPU could choose, so a missing barrier changes the result in one order of the warps or in the other.
+// The lanes that share a mask run alone, one at a time, as far as the next barrier. That is the most lopsided
+// schedule that a GPU could choose, so a missing barrier changes the result in one order or in the other.
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
+
+#include <type_traits>
 
 namespace shim {
 
@@ -19,30 +21,40 @@ struct Float {
     float stored;
     static float flush(float x) { return __builtin_fabsf(x) < 0x1p-126f ? __builtin_copysignf(0, x) : x; }
     Float() = default;
-    explicit Float(double x) : stored(flush(float(x))) {}
+    template <class T, std::enable_if_t<!std::is_same_v<T, float>, int> = 0>
+    explicit Float(T x) : stored(flush(float(double(x)))) {}
+    template <class T, std::enable_if_t<std::is_same_v<T, float>, int> = 0>
+    Float(T x) : stored(flush(x)) {}
     explicit operator double() const { return flush(stored); }
     float operator+() const { return flush(stored); }
     Float operator-() const { return Float(-flush(stored)); }
 };
-#define ARITHMETIC(op) inline Float operator op(Float a, Float b) { return Float(+a op +b); }
+#define ARITHMETIC(op)                                                      \
+    inline Float operator op(Float a, Float b) { return Float(+a op +b); } \
+    inline Float& operator op##=(Float& a, Float b) { return a = a op b; }
 #define COMPARISON(op) inline bool operator op(Float a, Float b) { return +a op +b; }
+#define UNARY(name) inline Float name(Float a) { return Float(name##f(+a)); }
+#define BINARY(name) inline Float name(Float a, Float b) { return Float(name##f(+a, +b)); }
 ARITHMETIC(+) ARITHMETIC(-) ARITHMETIC(*) ARITHMETIC(/)
-COMPARISON(==) COMPARISON(!=) COMPARISON(>) COMPARISON(>=)
+COMPARISON(==) COMPARISON(!=) COMPARISON(>) COMPARISON(>=) COMPARISON(<) COMPARISON(<=)
+UNARY(fabs) UNARY(sqrt) UNARY(asin) BINARY(fmax) BINARY(fmin) BINARY(copysign)
 inline Float fma(Float a, Float b, Float c) { return Float(fmaf(+a, +b, +c)); }
-inline Float fmax(Float a, Float b) { return Float(fmaxf(+a, +b)); }
-inline Float fabs(Float a) { return Float(fabsf(+a)); }
 
 // The device's elementary functions are less accurate than the C library's. Err by up to `ulps`, as a fixed
 // function of the argument, except where the result is a special value.
 template <class Bits, class Real>
 inline Real blur(Real result, Real argument, int ulps) {
-    if (!isnormal(result) || result == 1) return result;
+    if (!isnormal(result) || ::fabs(result) == 1) return result;
     const unsigned long long hash = bit_cast<Bits>(argument) * 0x9e3779b97f4a7c15ull >> 40;
     return bit_cast<Real>(Bits(bit_cast<Bits>(result) + int(hash % (2 * ulps + 1)) - ulps));
 }
 inline Float device_exp2(Float x) { return Float(blur<int>(exp2f(+x), +x, 2)); }
 #define BLURRED(name) inline double device_##name(double x) { return blur<long long>(::name(x), x, 1); }
 BLURRED(exp2) BLURRED(exp) BLURRED(log) BLURRED(log1p)
+inline Float device_log1p(Float x) { return Float(blur<int>(log1pf(+x), +x, 1)); }
+inline Float reciprocal(Float x) { return Float(blur<int>(1 / +x, +x, +x == 1 || +x == 2 ? 0 : 1)); }
+inline double device_sinpi(double x) { return blur<long long>(double(sinl(M_PIl * remainder(x, 2))), x, 1); }
+inline double device_cospi(double x) { return blur<long long>(double(cosl(M_PIl * remainder(x, 2))), x, 1); }
 
 constexpr int WARP = 32, MAX_THREADS = 1024, STACK_BYTES = 1 << 16;
 enum State { AT_SHUFFLE, AT_BARRIER, DONE };
@@ -52,6 +64,8 @@ struct Fiber {
     void* resume[5];
     State state;
     int line;                   // of the shuffle or barrier where it waits
+    int site;                   // the line of the last call of Team::sync
+    unsigned mask;              // the lanes that it waits for
     unsigned long long offered; // its value or its vote
 };
 
@@ -60,8 +74,9 @@ static Fiber fibers[MAX_THREADS];
 static void* scheduler[5];
 static char* stacks;
 static unsigned long long exchanged[WARP];
-static int votes, dropped_barrier;
+static int votes, dropped_barrier, rubbish;
 static void* shared_memory;
+static char* dynamic_memory;
 static void (*run_thread)();
 
 // swapcontext makes a system call each time, so it only starts the fibers.
@@ -70,9 +85,9 @@ SWITCHES static void jump(void** to) { __builtin_longjmp(to, 1); }
 SWITCHES static void switch_to(void** from, void** to) { if (!__builtin_setjmp(from)) jump(to); }
 SWITCHES static void enter(ucontext_t* context) { if (!__builtin_setjmp(scheduler)) setcontext(context); }
 
-static void pause(State state, int line, unsigned long long offered) {
+static void pause(State state, int line, unsigned long long offered, unsigned mask = 0xffffffffu) {
     Fiber& me = fibers[threadIdx.x];
-    me.state = state, me.line = line, me.offered = offered;
+    me.state = state, me.line = line, me.offered = offered, me.mask = mask;
     switch_to(me.resume, scheduler);
 }
 
@@ -93,46 +108,66 @@ static void start_fiber(unsigned thread) {
     enter(&context);
 }
 
+inline int& site() { return fibers[threadIdx.x].site; }
+
 inline int barrier(int line, bool vote) {
     if (line == dropped_barrier) return vote;
     pause(AT_BARRIER, line, vote);
     return votes;
 }
 
-template <class T>
-inline T shuffle(int line, unsigned mask, T value, int lane) {
-    if (mask != 0xffffffffu) abort();
-    unsigned long long bits = 0;
-    memcpy(&bits, &value, sizeof value);
-    pause(AT_SHUFFLE, line, bits);
-    memcpy(&value, &exchanged[lane], sizeof value);
-    return value;
+inline void sync_lanes(int line, unsigned mask) {
+    if (line != dropped_barrier) pause(AT_SHUFFLE, line, 0, mask);
 }
 
-// Exactly as large as declared, so that AddressSanitizer sees an overrun, and full of NaN to begin with.
+inline unsigned shuffle(int line, unsigned mask, unsigned value, unsigned source, unsigned width) {
+    const unsigned lane = threadIdx.x % WARP / width * width + source % width;
+    if (!(mask >> lane & 1)) abort();
+    pause(AT_SHUFFLE, line, value, mask);
+    return unsigned(exchanged[lane]);
+}
+
+inline bool any(int line, unsigned mask, bool vote) {
+    pause(AT_SHUFFLE, line, vote, mask);
+    for (int lane = 0; lane < WARP; ++lane) vote |= mask >> lane & exchanged[lane] & 1;
+    return vote;
+}
+
+// Exactly as large as declared, so that AddressSanitizer sees an overrun, and full of rubbish to begin with.
 template <class T>
 inline T& shared() {
-    if (!shared_memory) shared_memory = memset(malloc(sizeof(T)), 0xff, sizeof(T));
+    if (!shared_memory) shared_memory = memset(malloc(sizeof(T)), rubbish, sizeof(T));
     return *static_cast<T*>(shared_memory);
 }
 
 static bool together(const Fiber* group, unsigned count) {
     for (unsigned i = 1; i < count; ++i) {
         if (group[i].state != group[0].state || group[i].line != group[0].line) return false;
+        if (group[i].mask != group[0].mask) return false;
     }
     return true;
 }
 
-static const char* run_warp(unsigned first, bool backwards) {
-    for (;;) {
-        for (int i = 0; i < WARP; ++i) {
-            threadIdx.x = first + (backwards ? WARP - 1 - i : i);
-            switch_to(scheduler, fibers[threadIdx.x].resume);
-        }
-        if (!together(fibers + first, WARP)) return "the lanes of a warp wait at different places";
-        if (fibers[first].state != AT_SHUFFLE) return nullptr;
-        for (int lane = 0; lane < WARP; ++lane) exchanged[lane] = fibers[first + lane].offered;
+static void resume(unsigned first, unsigned count, bool backwards) {
+    for (unsigned i = 0; i < count; ++i) {
+        threadIdx.x = first + (backwards ? count - 1 - i : i);
+        switch_to(scheduler, fibers[threadIdx.x].resume);
     }
+}
+
+static const char* run_warp(unsigned first, bool backwards) {
+    resume(first, WARP, backwards);
+    for (unsigned lane = 0, count; lane < WARP; lane += count) {
+        const Fiber* group = fibers + first + lane;
+        count = group->state == AT_SHUFFLE ? __builtin_popcount(group->mask) : 1;
+        while (group->state == AT_SHUFFLE) {
+            if (group->mask != 0xffffffffu >> (WARP - count) << lane) return "a mask is not that of its lanes";
+            if (!together(group, count)) return "the lanes of a warp wait at different places";
+            for (unsigned i = 0; i < count; ++i) exchanged[lane + i] = group[i].offered;
+            resume(first + lane, count, backwards);
+        }
+    }
+    return together(fibers + first, WARP) ? nullptr : "the lanes of a warp wait at different places";
 }
 
 static const char* run_block(bool backwards) {
@@ -149,13 +184,16 @@ static const char* run_block(bool backwards) {
 }
 
 // Returns what went wrong, or null.
-static const char* run_grid(unsigned blocks, unsigned threads, bool backwards) {
+static const char* run_grid(unsigned blocks, unsigned threads, unsigned bytes, bool backwards) {
     static unsigned started = 0;
     while (started < threads) start_fiber(started++);
     gridDim.x = blocks, blockDim.x = threads;
+    rubbish = backwards ? 0xff : 0x7f;  // NaN, or a huge number
     for (unsigned i = 0; i < blocks; ++i) {
         blockIdx.x = backwards ? blocks - 1 - i : i;
+        dynamic_memory = static_cast<char*>(memset(malloc(bytes), rubbish, bytes));
         const char* fault = run_block(backwards);
+        free(dynamic_memory);
         free(shared_memory);
         shared_memory = nullptr;
         if (fault) return started = 0, fault;
@@ -193,6 +231,13 @@ void call(void (*kernel)(Parameters...), void** arguments) {
 using shim::blockDim, shim::blockIdx, shim::gridDim, shim::threadIdx;
 
 inline unsigned atomicAdd(unsigned* total, unsigned term) { return (*total += term) - term; }
+inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
+template <class T> T min(T a, T b) { return a < b ? a : b; }
+template <class T> T max(T a, T b) { return a < b ? b : a; }
+inline shim::Float __fdividef(shim::Float a, shim::Float b) { return a * shim::reciprocal(b); }
+inline shim::Float __fmaf_ieee_rn(shim::Float a, shim::Float b, shim::Float c) {
+    return shim::bit_cast<shim::Float>(fmaf(a.stored, b.stored, c.stored));
+}
 inline double __dadd_rn(double a, double b) { return a + b; }
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline int __float_as_int(shim::Float x) { return shim::bit_cast<int>(x); }
@@ -204,12 +249,17 @@ inline double __longlong_as_double(long long bits) { return shim::bit_cast<doubl
 #define __device__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
-#define __syncthreads() shim::barrier(__LINE__, false)
-#define __syncthreads_count(vote) shim::barrier(__LINE__, vote)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __syncthreads() shim::barrier(shim::site(), false)
 #define __syncthreads_or(vote) (shim::barrier(__LINE__, vote) != 0)
-#define __shfl_sync(mask, value, lane) shim::shuffle(__LINE__, mask, value, lane)
-#define __shfl_xor_sync(mask, value, flip) shim::shuffle(__LINE__, mask, value, (threadIdx.x % shim::WARP) ^ (flip))
+#define __syncwarp(mask) shim::sync_lanes(shim::site(), mask)
+#define __any_sync(mask, vote) shim::any(__LINE__, mask, vote)
+#define __shfl_sync(...) shim::shuffle(__LINE__, __VA_ARGS__)
 #define SHARED(Type, name) Type& name = shim::shared<Type>()
+#define DYNAMIC_SHARED(name) char* name = shim::dynamic_memory
+#define __log2f(x) shim::Float(log2f(+(x)))
+#define sinpi shim::device_sinpi
+#define sincospi(x, sin, cos) (*(sin) = shim::device_sinpi(x), *(cos) = shim::device_cospi(x))
 #define exp2 shim::device_exp2
 #define exp shim::device_exp
 #define log shim::device_log
@@ -217,11 +267,12 @@ inline double __longlong_as_double(long long bits) { return shim::bit_cast<doubl
 #define float shim::Float
 
 // Put after the kernel's source: what Python calls.
-#define EXPORT(...)                                                                                            \
-    extern "C" const char* signature() { return shim::signature_of(__VA_ARGS__); }                             \
-    extern "C" const char* launch(unsigned blocks, unsigned threads, void** given, bool backwards, int drop) { \
-        static void** arguments;                                                                               \
-        arguments = given, shim::dropped_barrier = drop;                                                       \
-        shim::run_thread = [] { shim::call(__VA_ARGS__, arguments); };                                         \
-        return shim::run_grid(blocks, threads, backwards);                                                     \
+#define EXPORT(...)                                                                                       \
+    extern "C" const char* signature() { return shim::signature_of(__VA_ARGS__); }                        \
+    extern "C" const char* launch(                                                                        \
+        unsigned blocks, unsigned threads, unsigned bytes, void** given, bool backwards, int drop) {      \
+        static void** arguments;                                                                          \
+        arguments = given, shim::dropped_barrier = drop;                                                  \
+        shim::run_thread = [] { shim::call(__VA_ARGS__, arguments); };                                    \
+        return shim::run_grid(blocks, threads, bytes, backwards);                                         \
     }

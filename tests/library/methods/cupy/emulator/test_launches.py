@@ -1,7 +1,6 @@
 """What only the emulator can see: the launches themselves, and that planted faults are caught."""
 
 import multiprocessing
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import cupy
@@ -12,19 +11,16 @@ from cupy._raw import LaunchFault, RawKernel
 from numpy.testing import assert_allclose, assert_array_equal
 
 import logesp
+from logesp._arrays import hard
 from logesp._backends.torch import cupy_bridge
-from logesp._methods.cupy import launch, variants
+from logesp._methods.cupy import launch, memory, variants
 from logesp._quantities import LOSS, Query
-from logesp_verify.cases import plan
-from logesp_verify.cases.workloads import Workload
-from logesp_verify.gpu import accuracy, checks, command, timing
-from logesp_verify.report.inputs import load
-from logesp_verify.support.documents import TableDocument
+from logesp_verify.gpu import accuracy
 
 ROWS = np.random.default_rng(0).normal(size=(7, 70))
-BARRIERS = [
-    number for number, line in enumerate(launch.source().splitlines(), 1) if "__syncthreads()" in line
-]
+BARRIERS = {
+    number: line for number, line in enumerate(launch.source().splitlines(), 1) if "team.sync()" in line
+}
 
 
 @pytest.fixture
@@ -37,23 +33,46 @@ def test_one_launch_on_the_current_stream_and_nothing_read_back(log):
     with cupy.cuda.Device(1):
         scores, labels = cupy.asarray(ROWS.astype(np.float32)), cupy.asarray(np.arange(7))
     with cupy.cuda.Stream(non_blocking=True) as stream:
-        for k, tau in ((5, 1.0), (33, 1.0), (5, 0.0)):
+        for k, tau in ((5, 1.0), (33, 1.0), (5, 0.0), (np.arange(1, 8), 1.0), (np.arange(7) + 30, 1.0)):
             logesp.topk_loss(scores, labels, k, tau, return_grad=True)
-    assert log == [("solve_rows<float, float, 5>", 1, stream.ptr)]
+    solvers = (
+        "SmallK<float, 5",
+        "AnyK<float, float",
+        "AnyK<float, double",
+        "SmallK<float, 8",
+        "AnyK<float, float",
+    )
+    assert log == [(f"solve_rows<{solver}, 8>>", 1, stream.ptr) for solver in solvers]
 
 
-def test_rows_that_share_a_block(monkeypatch):
-    scores, labels = ROWS.copy(), cupy.asarray([0, 1, 70, 3, 4, 5, 6])
-    scores[1, 9], scores[3, 3] = np.nan, -np.inf
+@pytest.mark.parametrize("k", [[8, 1, 2, 3, 4, 5, 6], [9, 1, 2, 3, 32, 69, 70]])
+def test_rows_that_share_a_warp_go_their_own_ways(k):
+    scores, labels = ROWS.copy(), np.array([0, 1, 70, 3, 4, 5, 6])
+    scores[1, 9], scores[3, 3], scores[4, ::2] = np.nan, -np.inf, np.inf
 
-    def gradient():
-        return logesp.topk_loss(cupy.asarray(scores), labels, [9, 1, 2, 3, 32, 5, 6], return_grad=True)[
+    def gradient(rows):
+        orders = np.array(k)[rows]
+        return logesp.topk_loss(*map(cupy.asarray, (scores[rows], labels[rows])), orders, return_grad=True)[
             1
         ].get()
 
-    alone = gradient()
-    monkeypatch.setattr(launch, "MAX_BLOCKS", 2)
-    assert_array_equal(gradient(), alone)
+    order = np.array([6, 3, 0, 2, 5, 1, 4])
+    assert_array_equal(gradient(order), gradient(np.arange(7))[order])
+
+
+@pytest.mark.parametrize("most_bytes", [600, 3000, 14_000])
+def test_the_bits_do_not_depend_on_how_much_of_a_row_fits(monkeypatch, most_bytes):
+    scores, vector = np.random.default_rng(0).normal(size=(2, 3, 2501)).astype(np.float32)
+
+    def results():
+        for k in (5, 50):
+            yield from logesp.topk_loss(scores, [0, 2500, 700], k, 0.1, method="cupy", return_grad=True)
+            yield logesp.hessian_k(scores, k, 0.1, vector=vector, method="cupy")
+
+    whole, plan = [*results()], variants.plan
+    monkeypatch.setattr(variants, "plan", lambda variant, n, most: plan(variant, n, most_bytes))
+    for found, wanted in zip(results(), whole, strict=True):
+        assert_array_equal(found, wanted)
 
 
 def test_rows_more_than_two_billion_scores_apart(tmp_path):
@@ -80,38 +99,48 @@ def test_cpu_tensors_with_autograd():
     assert torch.autograd.gradcheck(lambda rows: logesp.topk_loss(rows, [0, 5], 2, method="cupy"), scores)
 
 
-def test_the_bridge_shares_memory_on_torchs_device_and_stream(monkeypatch, log):
+def test_the_bridge_launches_on_torchs_memory_device_and_stream(monkeypatch, log):
     """A CPU tensor plays the CUDA one."""
-    made_current = []
 
     class OnDevice1(torch.Tensor):
         device = torch.device("cuda:1")
         __torch_function__ = torch._C._disabled_torch_function_impl
 
-    @contextmanager
-    def make_current(device):
-        made_current.append(device.index)
-        yield
+    def argument(self, tensor):
+        assert tensor is None or not tensor.is_neg()
+        return None if tensor is None else cupy.ndarray(tensor.numpy())
 
-    monkeypatch.setattr(torch.cuda, "device", make_current)
+    monkeypatch.setattr(memory._TorchMemory, "argument", argument)
     monkeypatch.setattr(
-        torch.cuda, "current_stream", lambda: SimpleNamespace(cuda_stream=70 + made_current[0])
+        torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=70 + device.index)
     )
-    scores = torch.tensor(ROWS, requires_grad=True).as_subclass(OnDevice1)
-    _, grad = cupy_bridge.solve("cupy", scores, Query(LOSS, 5, 1.0, (torch.arange(7),), (1.0,)), True)
-    assert log == [("solve_rows<double, double, 5>", 1, 71)]
-    assert_allclose(
-        grad, logesp.topk_loss(ROWS, np.arange(7), 5, method="fft", return_grad=True)[1], atol=1e-14
-    )
+    expected = logesp.topk_loss(ROWS, np.arange(7), 5, method="fft", return_grad=True)[1]
+    labels = torch.arange(7).repeat_interleave(2)[::2]
+    for scores in (torch.tensor(ROWS), torch.tensor(ROWS.T.copy()).T, torch._neg_view(torch.tensor(-ROWS))):
+        _, grad = cupy_bridge.solve(
+            "cupy", scores.as_subclass(OnDevice1), Query(LOSS, 5, 1.0, (labels,), (1.0,)), True
+        )
+        assert log.pop() == ("solve_rows<SmallK<double, 8, 8>>", 1, 71)
+        assert_allclose(grad, expected, atol=1e-14)
 
 
 def test_any_removed_barrier_is_caught(monkeypatch):
-    monkeypatch.setattr(launch, "MAX_BLOCKS", 1)
-    scores, k, tau = list(accuracy.crowded_heads("float64"))[2]
-    scores[-1, 0] = np.nan
+    long = list(accuracy.crowded_heads("float64"))[2][0][:4]
+    long[1] = np.random.default_rng(0).normal(size=long.shape[1])
+
+    def results():
+        for scores in (long, long[:, :100]):
+            labels, vector = scores.argmax(axis=1), np.cos(np.arange(scores.shape[1]))
+            for k, tau in ((8, 0.5), (20, 0.1), (20, 0.0)):
+                yield logesp.topk_loss(scores, labels, k, tau, method="cupy", return_grad=True)[1]
+            for k in (2, 65):
+                yield logesp.hessian_k(scores, k, 0.1, vector=vector, method="cupy")
+
+    expected = [*results()]
 
     def solve():
-        logesp.softmax_k(scores, k, tau, method="cupy")
+        for found, wanted in zip(results(), expected, strict=True):
+            assert_array_equal(found, wanted)
 
     def survives_without(line):
         # In a process of its own, since a race may end in a wild write.
@@ -121,68 +150,38 @@ def test_any_removed_barrier_is_caught(monkeypatch):
         child.join()
         return child.exitcode == 0
 
-    solve()
-    assert [line for line in (0, *BARRIERS) if survives_without(line)] == [0]
+    # In the emulator a shuffle does order memory, so it does not miss the barriers that say otherwise.
+    beside_shuffles = [number for number, line in BARRIERS.items() if "does not order memory" in line]
+    assert len(beside_shuffles) == 3
+    assert [line for line in (-1, *BARRIERS) if survives_without(line)] == [-1, *beside_shuffles]
 
 
 def test_a_wrong_argument_type_is_caught(monkeypatch):
     # CuPy would pass a Python int as eight bytes, whatever the kernel expects.
-    monkeypatch.setattr(launch, "np", SimpleNamespace(**vars(np) | {"int32": int}))
-    with pytest.raises(LaunchFault, match="int64 was passed for int32"):
+    monkeypatch.setattr(launch, "np", SimpleNamespace(**vars(np) | {"uint32": int}))
+    with pytest.raises(LaunchFault, match="int64 was passed for uint32"):
         logesp.softmax_k(ROWS, 5, method="cupy")
 
 
-@pytest.mark.parametrize(("k", "tau"), [(1, 2.0**-128), (1, 0.0)])
-def test_the_emulator_flushes_subnormals(monkeypatch, k, tau):
-    scores = np.array([0, 2.0**-127], np.float32)
-    assert logesp.softmax_k(scores, k, tau, method="cupy")[1] > 0.8
-    monkeypatch.setattr(variants, "FLUSH_SAFE_TAU", 0)
+@pytest.mark.parametrize("by", ["kernel", "array code"])
+def test_the_emulator_flushes_subnormals(monkeypatch, by):
+    scores = cupy.asarray(np.array([[0, 2.0**-127]], np.float32))
+
+    def gradient():
+        return (launch if by == "kernel" else hard.KERNELS).logsumexp_k(scores, 1, 0.0, True)[1].get()
+
+    assert_array_equal(gradient(), [[0, 1]])
+    monkeypatch.setattr(variants, "for_values", lambda *sizes: variants.Variant("AnyK", "float", "float", 8))
     monkeypatch.setattr("logesp._arrays.subnormals.FLUSH_SAFE_TAU", 0)
-    assert_array_equal(logesp.softmax_k(scores, k, tau, method="cupy"), [0.5, 0.5])
+    assert_array_equal(gradient(), [[0.5, 0.5]])
 
 
-@pytest.fixture
-def run_command(monkeypatch, tmp_path):
-    """The GPU command on a few cases. The emulator is never timed: every call counts as 1 s."""
-    few = list(plan.planned_cases(plan.Selection(families=["normal"], ns=[9], ks=[2], taus=[1.0])))
-    monkeypatch.setattr(plan, "planned_cases", lambda selection: few)
-    monkeypatch.setattr(
-        checks, "CHECKS", {name: checks.CHECKS[name] for name in ("empty_batches", "cuda_tensors")}
+def test_a_subnormal_vector_is_not_flushed():
+    scores, vector = np.float32([0, 1e-20, 3e-20]), np.float32([1e-40, 0, -3e-41])
+    found, expected = (
+        logesp.hessian_k(scores, 1, 1e-20, vector=vector, method=name) for name in ("cupy", "fft")
     )
-    monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: "no CUDA")
-    monkeypatch.setattr(timing, "WORKLOADS", [Workload(2, 9, 5)])
-    monkeypatch.setattr(timing, "timer_of", lambda call, wait: lambda calls: (call(), wait(), 1.0)[-1])
-    out = tmp_path / "reports/gpu.json"
-    return lambda: (command.main(["--out", str(out)]), load(out, TableDocument, ""))
-
-
-def test_the_command_saves_a_table_for_the_report(run_command):
-    status, table = run_command()
-    assert (status, table.machine["gpu"]) == (0, "CPU emulator")
-    assert table.rows == [["2", "9", "5", "float32", "not measured", "1 s", *["not measured"] * 3]]
-    assert "1 passed, 0 failed; skipped: cuda_tensors (no CUDA). Verify, cupy: 6 passed" in table.note
-
-
-def test_the_command_with_torch(run_command, monkeypatch):
-    on_cpu = command._torch_on_cuda("cpu")
-    monkeypatch.setattr(command, "_torch_on_cuda", lambda: on_cpu)
-    monkeypatch.setattr(checks, "CHECKS", {})
-    monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: None)
-    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
-    status, table = run_command()
-    assert (status, table.rows[0][-1]) == (0, "1.00")
-    assert "Verify, torch: 6 passed" in table.note
-
-
-@pytest.mark.parametrize("broken", ["check", "kernel"])
-def test_the_command_times_nothing_that_failed(run_command, monkeypatch, broken):
-    if broken == "check":
-        checks.CHECKS["planted"] = lambda: 1 / 0
-    else:
-        monkeypatch.setattr(RawKernel, "__call__", lambda *arguments: None)
-    status, table = run_command()
-    assert (status, table.rows) == (1, [])
-    assert "FAILED" in table.note
+    assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_the_hessian_stays_on_the_device():

@@ -24,7 +24,9 @@ globals().update({name: getattr(np, name) for name in _TYPES.split()})
 
 def empty(shape, dtype):
     """Filled with what no result should hold, so that an entry left unwritten shows."""
-    return ndarray(np.full(shape, -1234.5, dtype))
+    array = np.full(shape, -1234.5, dtype)
+    cuda.allocate(array.nbytes)
+    return ndarray(array)
 
 
 def asarray(source, dtype=None, order="K"):
@@ -37,10 +39,6 @@ def asarray(source, dtype=None, order="K"):
 
 def ascontiguousarray(array, dtype=None):
     return array.astype(dtype or array.dtype, order="C", copy=False)
-
-
-def from_dlpack(tensor):
-    return ndarray(np.from_dlpack(tensor))
 
 
 __all__ = [name for name in globals() if not name.startswith("_") and name not in ("np", "fft", "linalg")]

@@ -45,12 +45,6 @@ class ndarray:
     def T(self):
         return ndarray(_unwrap(self).T)
 
-    def __dlpack__(self, stream=None, **options):
-        return self.memory.__dlpack__(**options)
-
-    def __dlpack_device__(self):
-        return self.memory.__dlpack_device__()
-
 
 def _flushed(array):
     if array.dtype != np.float32:

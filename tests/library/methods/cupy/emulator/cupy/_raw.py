@@ -11,10 +11,10 @@ import numpy as np
 from . import cuda
 from ._array import _unwrap, ndarray
 
-SHIM = Path(__file__).parents[1] / "shim.h"
+EMULATOR = Path(__file__).parents[1]
 #: Fibers change stacks behind AddressSanitizer's back, so local arrays are left to the bounds sanitizer.
 FLAGS = """-std=c++17 -O1 -shared -fPIC -fno-gnu-unique -march=native -ffp-contract=off -fno-exceptions
--fsanitize=address,bounds-strict,signed-integer-overflow -fno-sanitize-recover=all --param=asan-stack=0"""
+-fno-strict-aliasing --param=asan-stack=0"""
 
 
 class LaunchFault(RuntimeError):
@@ -22,33 +22,46 @@ class LaunchFault(RuntimeError):
 
 
 class RawModule:
+    headers = ("shim.h",)
+    instrumentation = """-fsanitize=address,alignment,bounds-strict,signed-integer-overflow
+    -fno-sanitize-recover=all"""
+
     def __init__(self, code, *, options, name_expressions):
         assert isinstance(options, tuple)
         self.code, self.names = code, name_expressions
 
     def get_function(self, name):
         assert name in self.names
-        program = f"{SHIM.read_text()}\n#line 1\n{self.code}\nEXPORT({name})\n"
-        digest = hashlib.sha256((FLAGS + program).encode()).hexdigest()[:16]
+        # A barrier is known by the line that asks for it.
+        code = self.code.replace("team.sync()", "shim::site() = __LINE__, team.sync()")
+        headers = "".join((EMULATOR / header).read_text() for header in self.headers)
+        flags = f"{FLAGS} {self.instrumentation}"
+        program = f"{headers}\n#line 1\n{code}\nEXPORT({name})\n"
+        digest = hashlib.sha256((flags + program).encode()).hexdigest()[:16]
         library = Path(os.environ["EMULATOR_BUILD"], f"{digest}.so")
         if not library.exists():
-            command = ["g++", *FLAGS.split(), "-x", "c++", "-", "-o", library]
+            command = ["g++", *flags.split(), "-x", "c++", "-", "-o", library]
             subprocess.run(command, input=program, text=True, check=True, env=os.environ | {"LD_PRELOAD": ""})
         return RawKernel(name, ctypes.CDLL(str(library)))
 
 
 class RawKernel:
     #: The line of a barrier to leave out, to show that its absence would be caught.
-    dropped_barrier = 0
+    dropped_barrier = -1
+    #: The static shared memory is allocated apart, and so counts for nothing here.
+    shared_size_bytes = 0
+    max_dynamic_shared_size_bytes = 48 * 1024
 
     def __init__(self, name, library):
         library.signature.restype = library.launch.restype = ctypes.c_char_p
-        self.name, self.launch, self.parameters = name, library.launch, library.signature().decode().split()
+        self.name, self.library, self.parameters = name, library, library.signature().decode().split()
 
-    def __call__(self, grid, block, args):
+    def __call__(self, grid, block, args, *, shared_mem=0):
         (blocks,), (threads,) = grid, block
         if not (0 < blocks < 2**31 and 0 < threads <= 1024 and threads % 32 == 0):
             raise LaunchFault(f"cannot launch {blocks} blocks of {threads} threads")
+        if not shared_mem <= self.max_dynamic_shared_size_bytes <= cuda.Device.attributes[cuda.MOST_SHARED]:
+            raise LaunchFault(f"cannot have {shared_mem} bytes of shared memory")
         pairs = list(zip(self.parameters, args, strict=True))
         values = [_by_value(parameter, argument) for parameter, argument in pairs]
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
@@ -59,7 +72,9 @@ class RawKernel:
         for backwards in (False, True):
             for output, contents in zip(outputs, before, strict=True):
                 output[...] = contents
-            if fault := self.launch(blocks, threads, addresses, backwards, self.dropped_barrier):
+            if fault := self.library.launch(
+                blocks, threads, shared_mem, addresses, backwards, self.dropped_barrier
+            ):
                 raise LaunchFault(fault.decode())
             results.append([output.tobytes() for output in outputs])
         if results[0] != results[1]:

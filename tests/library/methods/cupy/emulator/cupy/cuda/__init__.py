@@ -1,13 +1,18 @@
-"""Two devices and their streams, as names only."""
+"""Two devices, their streams and their allocators, as names only."""
 
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 #: Each launch as (kernel, device, stream), and each "read back".
 log = []
-_devices, _streams = [0], []
+MOST_SHARED = "MaxSharedMemoryPerBlockOptin"
+_devices, _streams, _allocators = [0], [], []
 
 
 class Device:
+    #: An H100's.
+    attributes = {MOST_SHARED: 227 * 1024}  # noqa: RUF012
+
     def __init__(self, device=None):
         self.id = _devices[-1] if device is None else getattr(device, "id", device)
 
@@ -42,6 +47,29 @@ class Stream:
 
     def __exit__(self, *error):
         _streams.pop()
+
+
+class MemoryPool:
+    def __init__(self):
+        self.sizes = []
+        self.malloc = self.sizes.append
+
+    def total_bytes(self):
+        return sum(self.sizes)
+
+
+def allocate(size):
+    for allocator in _allocators[-1:]:
+        allocator(size)
+
+
+@contextmanager
+def using_allocator(allocator):
+    _allocators.append(allocator)
+    try:
+        yield
+    finally:
+        _allocators.pop()
 
 
 def get_current_stream():

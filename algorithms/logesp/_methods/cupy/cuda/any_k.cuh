@@ -1,0 +1,126 @@
+// F or the loss, and the gradient, at any k and tau, in O(n): tilt, sum the moments, and read P(N = k) off
+// the characteristic function.
+
+// Whether the k largest are the only subset within reach: no other would change a result by a rounding.
+template <class Work>
+INLINE bool leaves_no_choice(const Bracket<Work>& bracket, Place k, double tau) {
+    constexpr double negligible_bits = IS_DOUBLE<Work> ? 900 : 100;
+    return bracket.reached == k && double(bracket.low) - double(bracket.below) > negligible_bits * LN_2 * tau;
+}
+
+template <class RealType, class WorkType, int LaneCount>
+struct AnyK {
+    using Real = RealType;
+    using Work = WorkType;
+    static constexpr int Lanes = LaneCount, max_threads = Lanes < WARP ? WARP : IS_DOUBLE<Work> ? 256 : 512;
+    using Scores = Row<Real, Work, Lanes>;
+
+    struct Scratch {
+        Moments<Work> moments;
+        NearCoins<Work, Lanes> near;
+        Table<Work> table;
+        Work series[2 * Series<Work>::terms];
+        double logarithm;  // for F, what the tilted coins add to the high scores, over tau
+        Work slope;        // the factor on the gradient: 1 for F
+    };
+
+    // The limit tau = 0, in which the scores tied at the k-th place share what is left.
+    static INLINE void solve_hard(const Scores& row, const Task<Real>& task, Work centre, bool has_infinity) {
+        const Team<Lanes>& team = row.team;
+        Sums<Place, 2> counts{};
+        row.each([&](Place, Work score) { counts.at[0] += score > centre, counts.at[1] += score == centre; });
+        counts = team.sum(counts);
+        const double left = task.k - counts.at[0], ties = counts.at[1];
+        Outcome outcome{infinity(), 1.0};
+        if (task.is_loss) {
+            outcome = loss_and_slope(task, double(centre), log((ties - left + 1) / left));
+        } else if (!has_infinity) {
+            const auto is_above = [=](Work score) { return score > centre; };
+            outcome.value = sum_chosen(row, is_above, left, double(centre), 0);
+        }
+        if (team.me() == 0) *task.value = Real(outcome.value);
+        if (!task.grad) return;
+        const Work above = Work(!task.is_loss), tied = Work((task.is_loss ? outcome.slope : left) / ties);
+        row.write(task.grad, [=](Work score) {
+            return score > centre ? above : score == centre ? tied : Work(0);
+        });
+        team.sync();
+        write_label_gradient(row, task, Work(outcome.slope));
+    }
+
+    // The loss, or F's logarithm; and the gradient's numerators and series.
+    static INLINE void invert(const Team<Lanes>& team, const Task<Real>& task, const Tilt<Work>& tilt,
+                              Spectrum spectrum, Scratch& shared) {
+        spectrum = find_spectrum(team, spectrum, task.k, tilt, shared.moments, shared.near, shared.table);
+        if (task.grad) {
+            // phi/P(k), less phi e^it/P(k - 1) for the loss.
+            const double plus = 1 / spectrum.at_k, minus = task.is_loss ? 1 / spectrum.below_k : 0.0;
+            const auto weight = [=](int, const Angle& angle) {
+                return Complex{fma(angle.chord, minus / 2, plus - minus), -minus * angle.sin};
+            };
+            expand_average(team, spectrum.count, weight, shared.table, shared.series);
+        }
+        if (team.me() > 0) return;
+        const double eta = LN_2 * double(tilt.eta), left = double(task.k) - tilt.high_count;
+        const double logarithm = log(spectrum.at_k / (task.is_loss ? spectrum.below_k : spectrum.period));
+        shared.logarithm = left * eta + shared.moments.sums.at[Moments<Work>::LOG_NORM] + logarithm;
+        shared.slope = Work(1);
+        if (!task.is_loss) return;
+        const Outcome outcome = loss_and_slope(task, double(tilt.scale.centre), eta + logarithm);
+        *task.value = Real(outcome.value);
+        shared.slope = Work(outcome.slope);
+    }
+
+    // P(heads), which the loss's difference of two orders cancels, plus the average of g.
+    static INLINE void write_gradient(const Scores& row, const Task<Real>& task, const Tilt<Work>& tilt,
+                                      int angles, const Scratch& shared) {
+        const Team<Lanes>& team = row.team;
+        const Work share = Work(!task.is_loss), slope = shared.slope;
+        const auto probability = [=](const Coin<Work>& coin, Work average) {
+            const Work rest = fma(coin.signed_q, share, coin.v * average);
+            return has_minus_sign(coin.signed_q) ? share + rest : rest;
+        };
+        Work series[2 * Series<Work>::terms];
+#pragma unroll
+        for (int j = 0; j < 2 * Series<Work>::terms; ++j) series[j] = shared.series[j];
+        row.write(task.grad, [&](Work score) {
+            const Coin<Work> coin(signed_weight(tilt.log_odds_against(score)));
+            return slope * probability(coin, Series<Work>::evaluate(coin, series));
+        });
+        team.sync();
+        team.each(shared.near.count, [&](Place i) {
+            const Coin<Work> coin(Work(shared.near.weights[i]));
+            const Work entry = probability(coin, near_average(coin, angles, shared.table));
+            task.grad[shared.near.places[i]] = Real(slope * fmin(fmax(entry, Work(0)), Work(1)));
+        });
+        write_label_gradient(row, task, slope);
+    }
+
+    static INLINE void solve(const Scores& row, const Task<Real>& task, Scratch& shared) {
+        const Team<Lanes>& team = row.team;
+        const Bracket<Work> all = bracket_all(row);
+        if (settle_if_degenerate(row, task, all.reached == NOWHERE)) return;
+        if (all.reached < task.k) return settle_too_few(row, task);
+
+        const double tau = task.temperature();
+        const Bracket<Work> bracket = narrow(row, all, task.k, CENTRE_SLACK * tau);
+        const Work centre = bracket.low;
+        const bool has_infinity = all.high == infinity<Work>();
+        const bool is_forced = !task.is_loss && leaves_no_choice(bracket, task.k, tau);
+        if (tau == 0 || centre == infinity<Work>() || is_forced) {
+            return solve_hard(row, task, centre, has_infinity);
+        }
+
+        const Tilt<Work> tilt = find_tilt(row, Scale<Work>(centre, tau), task.k - 0.5);
+        sum_moments(row, tilt, !task.is_loss, shared.moments, shared.near);
+        const Spectrum spectrum = choose_angles<Work>(tilt.variance, SPREAD);
+        if (team.is_leading()) invert(team, task, tilt, spectrum, shared);
+        team.sync();
+        if (task.grad) write_gradient(row, task, tilt, spectrum.count, shared);
+        if (task.is_loss) return;
+        const auto is_high = [&](Work score) { return has_minus_sign(tilt.log_odds_against(score)); };
+        const double left = double(task.k) - tilt.high_count, rest = tau * shared.logarithm;
+        const double value = has_infinity ? infinity() : sum_chosen(row, is_high, left, double(centre), rest);
+        if (team.me() == 0) *task.value = Real(value);
+    }
+};
