@@ -1,10 +1,12 @@
-"""How far one call raises the peak of the process. ``peakmem_`` would mostly weigh the imports."""
+"""How far one call raises the peak of the process, or of its GPU. ``peakmem_`` would weigh the imports."""
 
 import resource
 import sys
 
+from logesp_verify.support.device_memory import cupy_peak
+
 from . import candidates
-from .points import PARAM_NAMES, prepare, warmed
+from .points import PARAM_NAMES, prepare, skip, warmed
 
 #: Less than this is the allocator's noise.
 FLOOR = 2.0**20
@@ -30,6 +32,8 @@ class Memory:
     def track_peak(self, operation: str, name: str, shape: str, k: int, tau: float, dtype: str) -> float:
         warmed(operation, name, "1x100", k, tau, dtype)  # loading the code is not the call's memory
         call = prepare(operation, name, shape, k, tau, dtype)
+        if call is not skip and candidates.find(name).device.arrays == "cupy":
+            return max(float(cupy_peak(call)), FLOOR)
         before = _peak_bytes()
         call()
         return max(float(_peak_bytes() - before), FLOOR)

@@ -68,6 +68,20 @@ def _varied(base: Workload, *changes: dict[str, Any]) -> list[Workload]:
     return [base, *(replace(base, **each) for each in changes)]
 
 
+def _on_gpu(rows: int, n: int, k: int = 5) -> Workload:
+    return Workload(rows, n, k, library="cupy", method="cupy")
+
+
+def _gpu_regimes(base: Workload) -> list[Workload]:
+    return [
+        replace(base, target=1.5),
+        *(replace(base, k=k, target=4) for k in (1, 8, 9, 32, 100, base.n // 2, base.n - 10)),
+        *(replace(base, k=k, tau=tau) for k in (5, 100) for tau in (0.02, 1e-6, 0.0)),
+        *(replace(base, k=k, quantity=quantity) for k in (5, 100) for quantity in ("loss", "hessian")),
+        *(replace(base, k=k, dtype="float64") for k in (5, 100)),
+    ]
+
+
 _IMAGES = Workload(256, 1000, 5, scores="imagenet_logits")
 _TEXT = Workload(32, 50_257, 5, scores="lm_logits")
 _STEP: dict[str, Any] = {"quantity": "loss", "library": "torch"}
@@ -146,11 +160,13 @@ WORKLOADS = (
             {"rows": 512, "n": 16, "k": 2, "want_grad": False},
         )
     ),
-    *_varied(
-        Workload(16_384, 1000, 5, library="cupy", method="cupy"),
-        {"rows": 256},
-        {"dtype": "float64"},
-        {"rows": 1024, "n": 50_257},
-        *({"rows": 4096, "k": k} for k in (1, 8, 16, 32, 100)),
+    # On a GPU: the two shapes of the targets across k, τ and the quantities, and then other lengths.
+    *_gpu_regimes(_on_gpu(16_384, 1000)),
+    *_gpu_regimes(_on_gpu(1024, 50_257)),
+    *(
+        _on_gpu(rows, n, k)
+        for rows, n in ((2**20, 16), (2**17, 128), (2**16, 256), (4096, 4096), (1024, 16_384), (256, 128_256))
+        for k in (5, n // 2 + 1)
     ),
+    *(_on_gpu(rows, n, k) for rows, n in ((256, 1000), (1, 1_000_000)) for k in (5, 100)),
 )

@@ -1,8 +1,8 @@
-"""The cupy method against mpmath, on the rows that are hard for its fused kernel in particular."""
+"""Rows that are hard for the GPU's kernels in particular, held to a method's bound against mpmath."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -11,16 +11,16 @@ from logesp._methods import cupy
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.families import FAMILIES, generate
+from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
-from logesp_verify.judging.quantities import LOSS, F
+from logesp_verify.judging.quantities import QUANTITIES
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]
 
-#: Even the few rows here that are not fused are held to the fused kernel's bound.
-FUSED = replace(from_method(cupy.METHOD), bound=lambda n, k: cupy.METHOD.bound(n, 1))
-#: Either side of each degree that the kernel is compiled for.
+FUSED = from_method(cupy.METHOD)
+#: Either side of each k at which a kernel or a solver changes.
 ORDERS = (1, 5, 6, 8, 9, 16, 17, 32)
 
 
@@ -41,9 +41,9 @@ def near_ties(dtype: str) -> Batches:
 
 
 def crowded_heads(dtype: str) -> Batches:
-    """All the large scores belong to one thread, so that the first threshold lets too many through."""
+    """All the large scores are in one residue class, so that the first threshold lets too many through."""
     rng = np.random.default_rng(1)
-    for k, stride, count in ((2, 32, 33), (5, 64, 200), (16, 64, 65), (32, 128, 129)):
+    for k, stride, count in ((2, 32, 33), (5, 64, 200), (8, 64, 65), (32, 128, 129)):
         rows = np.full((5, stride * count), -np.inf)
         rows[0], rows[1] = -2.0, -0.0
         rows[:2, ::stride] = 1 + rng.integers(0, 2, count) * np.finfo(dtype).eps
@@ -70,13 +70,48 @@ def long_rows(dtype: str) -> Batches:
 
 
 def subnormal_scores(dtype: str) -> Batches:
-    """τ = 0 and k = 33 are not fused, but must tell these scores apart too."""
     smallest = float(np.finfo(dtype).smallest_subnormal)
     rows = (np.random.default_rng(3).integers(-20, 20, (2, 40)) * smallest).astype(dtype)
     rows[1] += np.finfo(dtype).tiny
     for k in (3, 32, 33):
         for tau in (0.0, math.ulp(0), 4 * smallest):
             yield rows, k, tau
+
+
+def lengths_at_the_limits(dtype: str) -> Batches:
+    """Either side of a team's lanes, a batch, a warp's share and the room in shared memory."""
+    rng, itemsize = np.random.default_rng(4), np.dtype(dtype).itemsize
+    lengths = (
+        2,
+        7,
+        9,
+        63,
+        65,
+        128,
+        129,
+        255,
+        257,
+        8192 // itemsize,
+        8192 // itemsize + 1,
+        240_003 // itemsize,
+    )
+    for n, tau in zip(lengths, itertools.cycle((1.0, 0.03))):
+        levels = rng.normal(size=12).astype(dtype)
+        for k in sorted({min(3, n - 1), min(11, n - 1)}):
+            yield levels[rng.integers(0, 12, (5 if n < 300 else 2, n))], k, tau
+
+
+def near_coins(dtype: str) -> Batches:
+    """Tied at even odds, so many that each is just near, or just far; and the variances with most angles."""
+    for ties in (36, 38, 76, 78, 114, 116, 318, 322):
+        yield np.repeat([[40.0, 0, -40]], (3, ties, 5), axis=1).astype(dtype), 3 + ties // 2, 1.0
+
+
+def spreads_that_halving_cannot_split(dtype: str) -> Batches:
+    """Geometric scores: a bracket's mean cuts off only one or two of them."""
+    row = 2.0 ** np.linspace(np.finfo(dtype).minexp, np.finfo(dtype).maxexp - 8, 150)
+    for k, tau in itertools.product((20, 140), (0.0, 1e-20)):
+        yield np.stack([row, -row, row * (-1) ** np.arange(150)]).astype(dtype), k, tau
 
 
 GROUPS: tuple[Callable[[str], Batches], ...] = (
@@ -86,18 +121,23 @@ GROUPS: tuple[Callable[[str], Batches], ...] = (
     weights_that_a_plain_sum_would_lose,
     long_rows,
     subnormal_scores,
+    lengths_at_the_limits,
+    near_coins,
+    spreads_that_halving_cannot_split,
 )
 
 
-def hold_to_fused_bound(group: Callable[[str], Batches]) -> dict[str, float]:
+def hold_to_bound(group: Callable[[str], Batches], candidate: Candidate = FUSED) -> dict[str, float]:
     """The worst error by measure, or AssertionError at the first batch that exceeds the bound."""
     worst: dict[str, float] = {}
     for dtype in ("float32", "float64"):
         for scores, k, tau in group(dtype):
-            for quantity in (F, LOSS):
-                outcome = judge(FUSED, pose(quantity, scores, k, tau), laws=False)
+            for quantity in QUANTITIES.values():
+                outcome = judge(candidate, pose(quantity, scores, k, tau), laws=False)
                 if outcome.verdict != "passed":
-                    raise AssertionError(f"n={scores.shape[1]}, k={k}, tau={tau}, {dtype}: {outcome.reason}")
+                    raise AssertionError(
+                        f"{quantity.name}, n={scores.shape[1]}, k={k}, tau={tau}, {dtype}: {outcome.reason}"
+                    )
                 for measure, error in outcome.errors.items():
                     worst[measure] = max(worst.get(measure, 0.0), error.units)
     return worst

@@ -1,9 +1,10 @@
 """The GPU tests. Each returns, raises ``Skipped``, or fails by raising anything else."""
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -12,8 +13,9 @@ import logesp
 from logesp._method import Array
 from logesp_verify.gpu import accuracy
 
-#: For the fused kernel, the product tree, and the two ways into the hard limit.
-_PATHS = ((5, 0.7), (20, 0.7), (40, 0.7), (5, 0.0), (70, 0.7))
+Check: TypeAlias = Callable[[], object]
+#: k and τ: for the small-k kernel, for the other, and for the two ways into the hard limit.
+PATHS = ((5, 0.7), (8, 0.7), (40, 0.7), (5, 0.0), (70, 0.7))
 
 
 class Skipped(Exception):
@@ -28,7 +30,7 @@ def why_no_cuda_torch() -> str | None:
     return None if torch.cuda.is_available() else "this torch cannot use the GPU"
 
 
-def _scores(*shape: int) -> Array:
+def normal_scores(*shape: int) -> Array:
     return np.random.default_rng(0).normal(size=shape)
 
 
@@ -49,8 +51,8 @@ def dtypes() -> None:
     import cupy
 
     for dtype in ("float16", "float32", "float64", "int32", "bool"):
-        scores = cupy.asarray(_scores(3, 70).astype(dtype))
-        for k, tau in _PATHS:
+        scores = cupy.asarray(normal_scores(3, 70).astype(dtype))
+        for k, tau in PATHS:
             _assert_as_on_host(scores, k, tau)
             _assert_as_on_host(scores, k, tau, labels=[0, 69, 7])
 
@@ -58,9 +60,9 @@ def dtypes() -> None:
 def strides_and_axes() -> None:
     import cupy
 
-    batch = cupy.asarray(_scores(4, 140))
+    batch = cupy.asarray(normal_scores(4, 140))
     repeated = cupy.broadcast_to(batch[0], (3, 140))
-    for k, tau in _PATHS:
+    for k, tau in PATHS:
         for view in (batch[:, 3:73], batch[::-2], batch[:, ::2], batch[:, ::-1], batch[1], repeated):
             _assert_as_on_host(view, k, tau)
         _assert_as_on_host(batch.reshape(2, 70, 4), k, tau, axis=1)
@@ -77,7 +79,7 @@ def a_k_for_each_row() -> None:
     import cupy
 
     for n in (4, 32, 40):
-        row = cupy.asarray(_scores(n))
+        row = cupy.asarray(normal_scores(n))
         _assert_as_on_host(row, np.arange(n + 1))
         _assert_as_on_host(row, cupy.asarray([1, n // 2, n]), labels=cupy.asarray([[0], [3]], dtype=np.int32))
 
@@ -85,8 +87,8 @@ def a_k_for_each_row() -> None:
 def labels_out_of_range() -> None:
     import cupy
 
-    scores, labels = cupy.asarray(_scores(4, 70)), cupy.asarray([-1, 69, 70, 2**32 + 1])
-    for k, tau in _PATHS:
+    scores, labels = cupy.asarray(normal_scores(4, 70)), cupy.asarray([-1, 69, 70, 2**32 + 1])
+    for k, tau in PATHS:
         loss, grad = logesp.topk_loss(scores, labels, k, tau, return_grad=True)
         assert_array_equal(np.isnan(loss.get()), [True, False, True, True])
         assert_array_equal(np.isnan(grad.get()).sum(axis=1), [70, 0, 70, 70])
@@ -96,24 +98,29 @@ def labels_out_of_range() -> None:
 def another_method_on_cupy_arrays() -> None:
     import cupy
 
-    _assert_as_on_host(cupy.asarray(_scores(2, 9)), 3, labels=cupy.asarray([1, 8]), method="sequential")
+    _assert_as_on_host(cupy.asarray(normal_scores(2, 9)), 3, labels=cupy.asarray([1, 8]), method="sequential")
 
 
 def the_same_bits_every_time() -> None:
+    """An odd length puts the copies of the row at every alignment."""
     import cupy
 
-    copies = cupy.asarray(np.tile(_scores(3000).round(1).astype(np.float32), (20, 1)))
-    for k in (5, 32):
-        grad = logesp.softmax_k(copies, k).get()
-        assert_array_equal(grad, np.tile(logesp.softmax_k(copies[0], k).get(), (20, 1)))
+    for n in (101, 3001):
+        copies = cupy.asarray(np.tile(normal_scores(n).round(1).astype(np.float32), (9, 1)))
+        for k, function in itertools.product((5, 32), (logesp.softmax_k, _times_own_scores)):
+            assert_array_equal(function(copies, k).get(), np.tile(function(copies[0], k).get(), (9, 1)))
+
+
+def _times_own_scores(scores: Array, k: int) -> Array:
+    return logesp.hessian_k(scores, k, vector=scores)
 
 
 def another_stream() -> None:
     import cupy
 
     with cupy.cuda.Stream(non_blocking=True):
-        for k, tau in _PATHS:
-            _assert_as_on_host(cupy.asarray(_scores(3, 70)) * 2, k, tau, labels=[0, 1, 2])
+        for k, tau in PATHS:
+            _assert_as_on_host(cupy.asarray(normal_scores(3, 70)) * 2, k, tau, labels=[0, 1, 2])
 
 
 def another_device() -> None:
@@ -122,8 +129,8 @@ def another_device() -> None:
     if cupy.cuda.runtime.getDeviceCount() < 2:
         raise Skipped("there is only one GPU")
     with cupy.cuda.Device(1):
-        scores = cupy.asarray(_scores(3, 70))
-    for k, tau in _PATHS:
+        scores = cupy.asarray(normal_scores(3, 70))
+    for k, tau in PATHS:
         _assert_as_on_host(scores, k, tau, labels=cupy.asarray([0, 1, 2]))
 
 
@@ -135,39 +142,22 @@ def more_than_two_billion_scores() -> None:
         raise Skipped(f"it needs {gibibytes} GiB of free GPU memory")
     if cupy.cuda.Device().attributes.get("KernelExecTimeout"):
         raise Skipped("this GPU drives a display, and would cut a long kernel short")
-    scores, last = cupy.zeros((rows, n), np.float32), _scores(n).astype(np.float32)
+    scores, last = cupy.zeros((rows, n), np.float32), normal_scores(n).astype(np.float32)
     scores[-1] = cupy.asarray(last)
     expected = logesp.softmax_k(last, 5, method="divide_conquer")
     assert_allclose(logesp.softmax_k(scores, 5)[-1].get(), expected, rtol=1e-5)
     # And all of them in one row, where k = 1 is the plain softmax.
     total = (rows - 1) * n + np.exp(last.astype(np.float64)).sum()
     assert_allclose(logesp.softmax_k(scores.ravel(), 1)[-n:].get(), np.exp(last) / total, rtol=1e-5)
+    # k = n − 1 leaves one score out, with the chances of the softmax of their negatives.
+    total = (rows - 1) * n + np.exp(-last.astype(np.float64)).sum()
+    value = logesp.logsumexp_k(scores.ravel(), rows * n - 1).get()
+    assert_allclose(value, last.astype(np.float64).sum() + np.log(total), rtol=1e-5)
     del scores
     cupy.get_default_memory_pool().free_all_blocks()
 
 
-def cuda_tensors() -> None:
-    if reason := why_no_cuda_torch():
-        raise Skipped(reason)
-    import torch
-
-    def loss_and_grad(device: str, method: str, k: int, tau: float) -> list[Array]:
-        leaf = torch.tensor(_scores(70, 3), device=device, requires_grad=True)
-        loss = logesp.topk_loss((2 * leaf).T, torch.arange(3, device=device), k, tau, method=method)
-        assert_equal(loss.device, leaf.device)
-        return [tensor.numpy(force=True) for tensor in (loss, *torch.autograd.grad(loss.sum(), leaf))]
-
-    for index in range(torch.cuda.device_count()):
-        for stream in (None, torch.cuda.Stream(index)):
-            for method in ("cupy", "torch"):
-                for k, tau in _PATHS:
-                    with torch.cuda.stream(stream):
-                        found = loss_and_grad(f"cuda:{index}", method, k, tau)
-                    for array, wanted in zip(found, loss_and_grad("cpu", "fft", k, tau), strict=True):
-                        assert_allclose(array, wanted, rtol=1e-12, atol=1e-13)
-
-
-CHECKS: dict[str, Callable[[], object]] = {
+CHECKS: dict[str, Check] = {
     **{
         check.__name__: check
         for check in (
@@ -181,8 +171,7 @@ CHECKS: dict[str, Callable[[], object]] = {
             another_stream,
             another_device,
             more_than_two_billion_scores,
-            cuda_tensors,
         )
     },
-    **{group.__name__: partial(accuracy.hold_to_fused_bound, group) for group in accuracy.GROUPS},
+    **{group.__name__: partial(accuracy.hold_to_bound, group) for group in accuracy.GROUPS},
 }

@@ -1,0 +1,144 @@
+"""The GPU tests that need a torch that can use the GPU. Each returns, or fails by raising."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+import logesp
+from logesp._method import Array
+from logesp_verify.gpu.checks import PATHS, Check, Skipped, normal_scores
+from logesp_verify.support.device_memory import cuda_tensor_peak
+
+_METHODS = ("cupy", "torch")
+
+
+def _on_gpu(*shape: int, device: str = "cuda") -> Any:
+    import torch
+
+    return torch.tensor(normal_scores(*shape), device=device)
+
+
+def _two_derivatives(leaf: Any, k: Any, tau: float, method: str) -> list[Any]:
+    """The loss of a transposed view, its gradient, and both Hessians' products."""
+    import torch
+
+    scores, labels = (2 * leaf.requires_grad_()).T, torch.arange(leaf.shape[1], device=leaf.device)
+    loss = logesp.topk_loss(scores, labels, k, tau, method=method)
+    (grad,) = torch.autograd.grad(loss.sum(), leaf, create_graph=True)
+    chosen = logesp.softmax_k(scores, k, tau, method=method)
+    totals = [(each * leaf.detach().cos()).sum() for each in (grad, chosen.T)]
+    return [loss, grad, *(torch.autograd.grad(total, leaf, retain_graph=True)[0] for total in totals)]
+
+
+def tensors_on_each_device_and_stream() -> None:
+    import torch
+
+    for index, method, (k, tau) in itertools.product(range(torch.cuda.device_count()), _METHODS, PATHS):
+        expected = _two_derivatives(_on_gpu(70, 3, device="cpu"), k, tau, "fft")
+        for stream in (None, torch.cuda.Stream(index)):
+            with torch.cuda.stream(stream):
+                found = _two_derivatives(_on_gpu(70, 3, device=f"cuda:{index}"), k, tau, method)
+                for tensor, wanted in zip(found, expected, strict=True):
+                    assert_equal(tensor.device.index, index)
+                    assert_allclose(tensor.numpy(force=True), wanted.detach(), rtol=1e-12, atol=1e-13)
+
+
+def tensors_of_any_layout_and_precision() -> None:
+    import torch
+
+    batch = _on_gpu(4, 300)
+    views = batch[:, 3:204], batch[::2, ::2], batch[0].expand(3, -1), torch._neg_view(batch)
+    for method, (k, tau) in itertools.product(_METHODS, PATHS):
+        for scores in (*views, *(batch.to(each) for each in (torch.float32, torch.half, torch.bfloat16))):
+            found = logesp.softmax_k(scores, k, tau, method=method)
+            expected, eps = (
+                logesp.softmax_k(scores.cpu().double(), k, tau, method="fft"),
+                torch.finfo(found.dtype).eps,
+            )
+            assert_equal(found.dtype, scores.dtype)
+            assert_allclose(found.cpu().double(), expected, rtol=0, atol=min(32 * eps, max(eps, 1e-4)))
+
+
+@contextmanager
+def _never_waiting() -> Iterator[None]:
+    import torch
+
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def nothing_waits_for_the_device() -> None:
+    leaf = _on_gpu(70, 3)
+    orders: list[tuple[Any, float]] = [*PATHS, *itertools.product(([1, 2, 5], [1, 20, 70]), (0.7, 0.0))]
+    for method, (k, tau) in itertools.product(_METHODS, orders):
+        with _never_waiting():
+            _two_derivatives(leaf, k, tau, method)
+
+
+def a_captured_graph_replays_on_new_scores() -> None:
+    import torch
+
+    for method, (k, tau) in itertools.product(_METHODS, PATHS):
+        scores, labels, graph = _on_gpu(3, 200), torch.arange(3, device="cuda"), torch.cuda.CUDAGraph()
+        solve = partial(logesp.topk_loss, scores, labels, k, tau, method=method, return_grad=True)
+        solve()
+        with torch.cuda.graph(graph):
+            found = solve()
+        scores.neg_()
+        graph.replay()
+        for tensor, wanted in zip(found, solve(), strict=True):
+            assert_array_equal(tensor.cpu(), wanted.cpu())
+
+
+def compiled_graphs_follow_tau_and_alpha() -> None:
+    import torch
+
+    if not hasattr(torch.Tag, "cudagraph_unsafe"):
+        raise Skipped("it needs torch 2.8")
+    leaf, labels = _on_gpu(8, 200).requires_grad_(), torch.arange(8, device="cuda")
+
+    def loss(scores: Any, tau: float, alpha: float) -> Any:
+        return logesp.topk_loss(2 * scores, labels, 5, tau, alpha=alpha).mean()
+
+    def step(function: Any, tau: float, alpha: float) -> Array:
+        value = function(leaf, tau, alpha)
+        return torch.autograd.grad(value, leaf)[0].numpy(force=True) + value.item()
+
+    compiled = torch.compile(loss, mode="reduce-overhead", fullgraph=True, dynamic=True)
+    for tau in np.geomspace(2, 0.01, 8).tolist():
+        assert_allclose(step(compiled, tau, 1 + tau), step(loss, tau, 1 + tau), rtol=1e-12)
+
+
+def memory_stays_within_six_times_the_scores() -> None:
+    for shape, method in itertools.product(((4096, 1000), (64, 50_257), (50_000, 40)), _METHODS):
+        leaf = _on_gpu(*shape).float().requires_grad_()
+
+        def backward(k: int, leaf: Any = leaf, method: str = method) -> None:
+            logesp.softmax_k(leaf.view_as(leaf), k, method=method).backward(leaf.detach())
+            leaf.grad = None
+
+        for k in (5, 24, shape[1] // 2, shape[1] - 1):
+            backward(k)  # cuBLAS keeps a workspace from its first use.
+            if (ratio := cuda_tensor_peak(partial(backward, k)) / leaf.nbytes) > 6:
+                raise AssertionError(f"{method} takes {ratio:.1f} times the scores {shape} at k={k}")
+
+
+CHECKS: dict[str, Check] = {
+    check.__name__: check
+    for check in (
+        tensors_on_each_device_and_stream,
+        tensors_of_any_layout_and_precision,
+        nothing_waits_for_the_device,
+        a_captured_graph_replays_on_new_scores,
+        memory_stays_within_six_times_the_scores,
+        compiled_graphs_follow_tau_and_alpha,
+    )
+}
