@@ -1,4 +1,4 @@
-"""The array code that CuPy runs uses nothing outside the array API standard, and no default device."""
+"""The shared array code uses nothing outside the array API standard, and no default device."""
 
 import array_api_strict as xp
 import numpy as np
