@@ -118,7 +118,10 @@ def main() -> int:
     parser.add_argument("--out", type=Path, metavar="FILE", help="save the table for logesp report")
     arguments = parser.parse_args()
     rng, count = random.Random(f"mutants {arguments.seed}"), arguments.count
-    mutators = {name: Mutator(quantity, arguments.seed) for name, quantity in QUANTITIES.items()}
+    # Verify makes too few draws from a long row to see so small a change.
+    mutators = {
+        name: Mutator(each, arguments.seed) for name, each in QUANTITIES.items() if not each.is_random
+    }
 
     caught = Counter[tuple[str, str]]()
     for kind, conditions in (KINDS | FINER_KINDS).items():

@@ -1,11 +1,32 @@
-"""The smooth sum of the k largest scores, its derivatives, and the smooth top-k loss."""
+"""The smooth sum of the k largest scores, its derivatives and random subsets, and the smooth top-k loss."""
 
 from importlib import import_module as _import_module
 
-from logesp._api import hessian_k, logsumexp_k, softmax_k, topk_loss, warmup
+from logesp._api import (
+    entropy_k,
+    hessian_k,
+    log_prob_k,
+    log_softmax_k,
+    logsumexp_k,
+    sample_k,
+    softmax_k,
+    topk_loss,
+    warmup,
+)
 from logesp._dispatch import methods
 
-__all__ = ["hessian_k", "logsumexp_k", "methods", "softmax_k", "topk_loss", "warmup"]
+__all__ = [
+    "entropy_k",
+    "hessian_k",
+    "log_prob_k",
+    "log_softmax_k",
+    "logsumexp_k",
+    "methods",
+    "sample_k",
+    "softmax_k",
+    "topk_loss",
+    "warmup",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -1,15 +1,11 @@
 """The public functions."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
-from logesp import _dispatch
-from logesp._backends import hessians, operations_for
-from logesp._backends.base import Operations
-from logesp._backends.layout import flatten
-from logesp._method import Array, Result
-from logesp._quantities import HESSIAN, LOSS, F, Quantity, Query
+from logesp import _dispatch, _validate
+from logesp._evaluate import draw, evaluate, gradient, matrices, products
+from logesp._method import Array
+from logesp._quantities import ENTROPY, HESSIAN, LOG_PROB, LOG_SOFTMAX, LOSS, F
 
 
 def logsumexp_k(
@@ -17,9 +13,10 @@ def logsumexp_k(
     k: Any,
     tau: float = 1.0,
     *,
-    axis: int = -1,
+    axis: int | tuple[int, ...] = -1,
     method: str = "auto",
     return_grad: bool = False,
+    keepdims: bool = False,
 ) -> Any:
     """The smooth sum of the k largest scores, F = τ·log σ_k(exp(scores/τ)).
 
@@ -33,13 +30,16 @@ def logsumexp_k(
     k : int or array of int
         From 0 to the number of classes. An array is broadcast against the batch shape.
     tau : float
-        The temperature, down to 5e-324. At 0, F is the plain sum of the k largest.
-    axis : int
-        The axis of the classes.
+        The temperature, down to 5e-324. At 0, F is the plain sum of the k largest. With torch it may be
+        a 0-d tensor that requires grad.
+    axis : int or tuple of int
+        The axis of the classes, or several axes that together hold them.
     method : str
         A name from `methods`. "auto" depends only on the array's type and device.
     return_grad : bool
         Also return the gradient, `softmax_k`.
+    keepdims : bool
+        Leave the axes of the classes in the value, with length 1.
 
     Returns
     -------
@@ -57,10 +57,12 @@ def logsumexp_k(
     >>> logesp.logsumexp_k([4, 2, 1], k=[0, 1, 2, 3], tau=0)
     array([0., 4., 6., 7.])
     """
-    return _evaluate(F, scores, k, tau, axis, method, return_grad)
+    return evaluate(F, scores, k, tau, axis, method, return_grad, keepdims=keepdims)
 
 
-def softmax_k(scores: Any, k: Any, tau: float = 1.0, *, axis: int = -1, method: str = "auto") -> Array:
+def softmax_k(
+    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+) -> Array:
     """The gradient of `logsumexp_k`: a soft top-k mask, in [0, 1], that sums to k.
 
     Entry i is the probability that class i is in a k-subset drawn with weight exp(its sum/τ).
@@ -74,7 +76,108 @@ def softmax_k(scores: Any, k: Any, tau: float = 1.0, *, axis: int = -1, method: 
     >>> logesp.softmax_k([4, 2, 2, float("-inf")], k=2, tau=0)
     array([1. , 0.5, 0.5, 0. ])
     """
-    return _evaluate(F, scores, k, tau, axis, method, True, part=_gradient)
+    return evaluate(F, scores, k, tau, axis, method, True, part=gradient)
+
+
+def log_softmax_k(
+    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+) -> Array:
+    """The logarithm of `softmax_k`. It and its gradient stay finite and right where π itself underflows.
+
+    The parameters are those of `logsumexp_k`. A masked score gives -inf. A row with a NaN, or with fewer
+    than k unmasked scores, is NaN.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.log_softmax_k([0, 0, -7000, float("-inf")], k=2).round(2) + 0
+    array([    0.  ,     0.  , -6999.31,     -inf])
+    """
+    return evaluate(LOG_SOFTMAX, scores, k, tau, axis, method, False)
+
+
+def log_prob_k(
+    scores: Any, chosen: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+) -> Any:
+    """The log-probability of a subset, (its sum − F)/τ, without the cancellation of that formula.
+
+    Parameters
+    ----------
+    chosen : array of bool, or of ones and zeros
+        The subset, broadcast against the scores. Its size in each row is that row's k.
+    scores, tau, axis, method
+        As for `logsumexp_k`.
+
+    Returns
+    -------
+    array
+        One value a row, never above 0. It is -inf if a masked score is chosen, and NaN in a row with a NaN
+        or with fewer than k unmasked scores. At τ = 0 the ways to break a tie are equally likely.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.log_prob_k([3, 1, 1, 0], [[1, 1, 0, 0], [1, 0, 0, 1]], tau=1e-3).round(4)
+    array([-6.9310000e-01, -1.0006931e+03])
+    """
+    return evaluate(LOG_PROB, scores, 0, tau, axis, method, False, (chosen,))
+
+
+def entropy_k(
+    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+) -> Any:
+    """The entropy of the random k-subset, in nats, one value a row. It is the derivative of F in τ.
+
+    The parameters are those of `logsumexp_k`. It lies between 0 and log C(n, k). A row with a NaN, or with
+    fewer than k unmasked scores, gives NaN.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> print(f"{logesp.entropy_k([5, 1, 1, 1], k=2, tau=1e-30):.6f}")  # log 3
+    1.098612
+    """
+    return evaluate(ENTROPY, scores, k, tau, axis, method, False)
+
+
+def sample_k(
+    scores: Any,
+    k: Any,
+    tau: float = 1.0,
+    *,
+    size: int | tuple[int, ...] | None = None,
+    rng: Any = None,
+    axis: int | tuple[int, ...] = -1,
+) -> Array:
+    """Exact draws of the k-subset that has weight exp(its sum/τ), in O(n) each for any k.
+
+    Parameters
+    ----------
+    size : int or tuple of int, optional
+        Leading axes of independent draws. By default there is one draw a row.
+    rng : int or generator, optional
+        A seed, or a generator of the scores' library. With none, tensors follow ``torch.manual_seed`` and
+        other arrays take fresh entropy. A seed gives the same draws at any thread count.
+    scores, k, tau, axis
+        As for `logsumexp_k`.
+
+    Returns
+    -------
+    array of bool
+        Shaped as the scores are, with k entries true in each row. Their mean is `softmax_k`.
+
+    Raises
+    ------
+    ValueError
+        If a row holds a NaN, or fewer than k unmasked scores.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.sample_k([1, 0, 0, float("-inf")], k=2, size=100_000, rng=0).mean(axis=0).round(1)
+    array([0.8, 0.6, 0.6, 0. ])
+    """
+    return draw(scores, k, tau, size, rng, axis)
 
 
 def topk_loss(
@@ -100,9 +203,9 @@ def topk_loss(
     k : int or array of int
         From 1 to the number of classes.
     alpha : float
-        The margin.
+        The margin. With torch it may be a 0-d tensor that requires grad.
     scores, tau, axis, method, return_grad
-        As for `logsumexp_k`.
+        As for `logsumexp_k`, but with one axis.
 
     Returns
     -------
@@ -118,7 +221,7 @@ def topk_loss(
     >>> logesp.topk_loss([1, 2, 3, 4, 5], labels=0, k=2, tau=0, return_grad=True)
     (np.float64(2.5), array([-0.5,  0. ,  0. ,  0.5,  0. ]))
     """
-    return _evaluate(LOSS, scores, k, tau, axis, method, return_grad, (labels,), (alpha,))
+    return evaluate(LOSS, scores, k, tau, _validate.one_axis(axis), method, return_grad, (labels,), (alpha,))
 
 
 def hessian_k(
@@ -134,7 +237,7 @@ def hessian_k(
         An entry for each score, with the classes on the same axis; broadcast against the scores, and
         rounded to the dtype in which they are computed.
     scores, k, tau, axis, method
-        As for `logsumexp_k`.
+        As for `logsumexp_k`, but with one axis.
 
     Returns
     -------
@@ -154,9 +257,10 @@ def hessian_k(
     >>> logesp.hessian_k([0, 0, 0, 0], k=2, tau=0.5, vector=[3, 0, 0, 0]).round(4)
     array([ 1.5, -0.5, -0.5, -0.5])
     """
+    axis = _validate.one_axis(axis)
     if vector is None:
-        return _evaluate(F, scores, k, tau, axis, method, False, part=_matrices)
-    return _evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,), part=_products)
+        return evaluate(F, scores, k, tau, axis, method, False, part=matrices)
+    return evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,), part=products)
 
 
 def warmup(dtypes: Any = ("float32", "float64")) -> None:
@@ -176,76 +280,3 @@ def warmup(dtypes: Any = ("float32", "float64")) -> None:
     """
     for _, compile_kernel in _dispatch.compilations(dtypes):
         compile_kernel()
-
-
-def _value(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    if rows.shape[0] and rows.shape[1]:
-        return ops.solve(method, rows, query, want_grad)
-    return ops.solve_empty(rows, query, want_grad)
-
-
-def _gradient(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    if rows.shape[0] and rows.shape[1]:
-        return None, ops.gradient(method, rows, query)
-    return None, ops.solve_empty(rows, query, True)[1]
-
-
-def _matrices(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    return hessians.matrices(ops, method, rows, query), None
-
-
-def _products(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    return hessians.products(ops, method, rows, query), None
-
-
-def _evaluate(
-    quantity: Quantity,
-    scores: Any,
-    k: Any,
-    tau: Any,
-    axis: Any,
-    method: str,
-    want_grad: bool,
-    operands: tuple[Any, ...] = (),
-    parameters: tuple[Any, ...] = (),
-    part: Callable[[Operations, str, Array, Query, bool], Result] = _value,
-) -> Any:
-    """Validate, flatten to rows, solve for the ``part`` that is wanted, and restore the shape.
-
-    torch.compile traces all of this.
-    """
-    ops, want_grad = operations_for(scores), bool(want_grad)
-    tau = ops.temperature(tau)
-    if parameters:
-        parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
-    with ops.on_device_of(scores):
-        scores, dtype = ops.working_scores(scores)
-        record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
-        may_stack = record.takes_stacks and part is not _matrices
-        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
-        query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
-        if part is _matrices:
-            hessians.check_size(math.prod(layout.batch), rows.shape[1])
-
-        if repeats is None:
-            value, grad = part(ops, record.name, rows, query, want_grad)
-        elif (
-            record.has_all_orders
-            and part is _value
-            and not want_grad
-            and repeats.wants_all_orders(ops, rows, query)
-        ):
-            value, grad = repeats.solve_all_orders(ops, record.name, rows, query)
-        else:
-            value, grad = repeats.solve(
-                ops, lambda own, asked: part(ops, record.name, own, asked, want_grad), rows, query
-            )
-
-        if value is not None:
-            value = ops.result(
-                layout.by_score(ops, value) if quantity.per_score else layout.by_row(value), dtype
-            )
-        if grad is None:
-            return value
-        grad = ops.result(layout.by_score(ops, grad), dtype)
-        return grad if value is None else (value, grad)

@@ -26,6 +26,19 @@ def check_reduction(reduction: str) -> None:
         raise ValueError(f"reduction={reduction!r} must be 'mean', 'sum' or 'none'")
 
 
+def held(name: str, value: Any) -> Any:
+    """τ or α as a module holds it: checked, and a float unless it is a tensor that can be learned."""
+    number = OPERATIONS.temperature(value) if name == "tau" else OPERATIONS.parameter(name, value)
+    is_learnable = isinstance(value, torch.nn.Parameter) or getattr(value, "requires_grad", False)
+    return value if is_learnable else number
+
+
+def shown(number: Any) -> str:
+    if not isinstance(number, Tensor):
+        return str(number)
+    return "learned" if number.is_meta else f"{number.item():g} (learned)"
+
+
 def criterion(
     scores: Tensor,
     target: Tensor,

@@ -12,7 +12,7 @@ import numpy as np
 from logesp import _validate
 from logesp._method import Array, Kernels, Method, Result
 from logesp._methods import cupy, divide_conquer, fft, naive, sequential, simd, torch
-from logesp._quantities import Query
+from logesp._quantities import LOG_PROB, Query
 
 METHODS = (
     naive.METHOD,
@@ -89,8 +89,10 @@ def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> 
 
 def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     """Compute on float32 or float64 rows, at least one, that are where the method works."""
-    record, k, n, name = _BY_NAME[method], query.k, rows.shape[-1], query.quantity.name
     kernels = kernels_of(method)
+    if query.quantity is LOG_PROB:
+        query = _with_counts(kernels, rows, query)
+    record, k, n, name = _BY_NAME[method], query.k, rows.shape[-1], query.quantity.name
     # With only one subset, the result at any τ is that of τ = 0.
     if query.tau == 0 or (isinstance(k, int) and k in (0, n)):
         query = query._replace(tau=0.0)
@@ -115,6 +117,15 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     return value, None if grad is None else grad.reshape(rows.shape)
 
 
+def _with_counts(kernels: Any, rows: Array, query: Query) -> Query:
+    """The subset as booleans, and k as its size. That decides shapes, so a device is waited for."""
+    from logesp._arrays.ops import row_counts
+
+    chosen = _validate.subset(query.operands[0])
+    counts = kernels.subset_sizes(rows, chosen) if hasattr(kernels, "subset_sizes") else row_counts(chosen)
+    return query._replace(k=int(counts[0]) if (counts == counts[0]).all() else counts, operands=(chosen,))
+
+
 def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
     quantity, k, tau, operands, parameters = query
     result: Result = getattr(kernels, quantity.name)(rows, *operands, k, tau, *parameters, want_grad)
@@ -130,7 +141,8 @@ def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: boo
     query = query._replace(
         tau=query.tau * scale,
         operands=tuple(
-            array if kind.check else xp.astype(array, xp.float64) * scale for kind, array in kinds
+            array if kind.check or kind.is_subset else xp.astype(array, xp.float64) * scale
+            for kind, array in kinds
         ),
         parameters=tuple(each * scale for each in query.parameters),
     )

@@ -15,6 +15,8 @@ class Operand(NamedTuple):
     check: Callable[[Any, int], Array] | None
     #: Whether it has an entry for each score, rather than for each row.
     per_score: bool = False
+    #: Whether it is a mask of ones and zeros. Its count in each row is then k.
+    is_subset: bool = False
 
 
 class Quantity(NamedTuple):
@@ -35,18 +37,31 @@ class Quantity(NamedTuple):
     per_score: bool = False
     #: Its Hessian times a vector, which is a last operand. Without one, autograd goes through the array code.
     hessian: "Quantity | None" = None
+    #: Whether its kernels give a gradient.
+    has_gradient: bool = True
+    #: Whether it is put to a method that takes stacks as a stack.
+    may_stack: bool = True
 
 
 _LABELS, _VECTOR = Operand("labels", _validate.labels_in_range), Operand("vector", None, per_score=True)
+_CHOSEN = Operand("chosen", None, per_score=True, is_subset=True)
 
 HESSIAN = Quantity("hessian_k", 0, (_VECTOR,), degree=0, per_score=True)
 LOSS_HESSIAN = Quantity("topk_loss_hessian", 1, (_LABELS, _VECTOR), ("alpha",), degree=0, per_score=True)
 F = Quantity("logsumexp_k", hessian=HESSIAN)
 LOSS = Quantity("topk_loss", 1, (_LABELS,), ("alpha",), hessian=LOSS_HESSIAN)
+LOG_SOFTMAX = Quantity("log_softmax_k", degree=0, per_score=True, has_gradient=False, may_stack=False)
+ENTROPY = Quantity("entropy_k", degree=0, has_gradient=False, may_stack=False)
+#: Its Hessian is that of F, over −τ.
+LOG_PROB = Quantity("log_prob_k", 0, (_CHOSEN,), degree=0, hessian=HESSIAN, may_stack=False)
+#: Only simd has it. The draw takes the place of a gradient, and so has degree 0.
+SAMPLE = Quantity("sample_k", 0, (Operand("seeds", lambda seeds, n: seeds),))
 #: F at every k from 0 to n, for a method that has a kernel just for that.
 ALL_ORDERS = Quantity("all_orders")
 
-QUANTITIES = {quantity.name: quantity for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN)}
+QUANTITIES = {
+    quantity.name: quantity for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN, LOG_SOFTMAX, ENTROPY, LOG_PROB)
+}
 
 
 class Query(NamedTuple):

@@ -69,6 +69,12 @@ def class_axis(axis: Any, ndim: int) -> int:
     return index % ndim
 
 
+def one_axis(axis: Any) -> Any:
+    if isinstance(axis, tuple):
+        raise TypeError(f"axis={axis!r} must be one integer")
+    return axis
+
+
 def finite_number(name: str, value: Any) -> float:
     if type(value) is not float:
         try:
@@ -91,7 +97,7 @@ def _real_number(name: str, value: Any) -> numbers.Real:
 
 def no_derivative(name: str) -> TypeError:
     return TypeError(
-        f"{name} is a tensor under autograd, but only the scores have a derivative; pass a float"
+        f"{name} is a tensor under autograd, but the scores are not a tensor; pass a float, or tensor scores"
     )
 
 
@@ -130,6 +136,37 @@ def orders(k: Any, n: int, lowest: int) -> Orders:
 
 def labels_in_range(labels: Any, n: int) -> Array:
     return np.asarray(integers("labels", labels, 0, n - 1, f"as there are {n} classes"))
+
+
+def subset(chosen: Array) -> Array:
+    """A mask of ones and zeros, in any array library, as booleans."""
+    if str(chosen.dtype).endswith("bool"):
+        return chosen
+    flags = chosen != 0
+    if not getattr(chosen, "is_meta", False) and (is_neither := flags & (chosen != 1)).any():
+        raise ValueError(
+            f"chosen holds {chosen[is_neither][0].item()}; it must be a mask of ones and zeros, with an "
+            "entry for each score, and not a list of indices"
+        )
+    return flags
+
+
+def sample_shape(size: Any) -> tuple[int, ...]:
+    lengths = () if size is None else tuple(size) if isinstance(size, tuple | list) else (size,)
+    if any(isinstance(each, bool) or not isinstance(each, int | np.integer) for each in lengths):
+        raise TypeError(f"size={reprlib.repr(size)} must be an integer or a tuple of integers")
+    if any(each < 0 for each in lengths):
+        raise ValueError(f"size={size} must not be negative")
+    return tuple(map(int, lengths))
+
+
+def seed(rng: Any) -> int | None:
+    """The seed in 63 bits, if it is an integer."""
+    if isinstance(rng, bool) or not isinstance(rng, int | np.integer):
+        return None
+    if rng < 0:
+        raise ValueError(f"rng={rng} must not be negative")
+    return int(rng) % 2**63
 
 
 def batch_shape(batch: tuple[int, ...], name: str, shape: tuple[int, ...]) -> tuple[int, ...]:

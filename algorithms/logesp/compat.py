@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from logesp import _validate
-from logesp._backends.torch.tensors import OPERATIONS
-from logesp._criterion import criterion
+from logesp._criterion import criterion, held, shown
 
 __all__ = ["MaxTop1SVM", "MaxTopkSVM", "SmoothTop1SVM", "SmoothTopkSVM"]
 
@@ -18,8 +17,8 @@ class _SVM(torch.nn.Module):
         super().__init__()
         self.n_classes = int(_validate.integers("n_classes", n_classes, 1, 2**63 - 1, "to fit an int64"))
         self.k = _validate.orders(k, self.n_classes, lowest=1)
-        self.tau: float = OPERATIONS.temperature(tau)
-        self.alpha = 1.0 if alpha is None else OPERATIONS.parameter("alpha", alpha)
+        self.tau: float = held("tau", tau)
+        self.alpha = 1.0 if alpha is None else held("alpha", alpha)
         # Unused here, but checkpoints hold it and must load strictly.
         self.register_buffer("labels", torch.arange(self.n_classes))
 
@@ -36,7 +35,7 @@ class _SVM(torch.nn.Module):
         """Nothing is left to do: a changed ``alpha``, ``tau`` or ``k`` takes effect by itself."""
 
     def extra_repr(self) -> str:
-        return f"n_classes={self.n_classes}, alpha={self.alpha}, tau={self.tau}, k={self.k}"
+        return f"n_classes={self.n_classes}, alpha={shown(self.alpha)}, tau={shown(self.tau)}, k={self.k}"
 
 
 class SmoothTop1SVM(_SVM):

@@ -4,8 +4,7 @@ import torch
 from torch import Tensor
 
 from logesp import _dispatch, _validate
-from logesp._backends.torch.tensors import OPERATIONS
-from logesp._criterion import check_reduction, criterion
+from logesp._criterion import check_reduction, criterion, held, shown
 
 __all__ = ["SmoothTopkLoss"]
 
@@ -20,10 +19,10 @@ class SmoothTopkLoss(torch.nn.Module):
     ----------
     k : int
         The loss is small when the target is among the k highest scores.
-    tau : float
-        The temperature; 0 gives the hard loss.
-    alpha : float
-        The margin.
+    tau : float or 0-d tensor
+        The temperature; 0 gives the hard loss. A ``Parameter`` is learned with the module's others.
+    alpha : float or 0-d tensor
+        The margin, which can be learned likewise.
     weight : Tensor, optional
         A weight for each class.
     ignore_index : int
@@ -46,8 +45,8 @@ class SmoothTopkLoss(torch.nn.Module):
     def __init__(
         self,
         k: int,
-        tau: float = 1.0,
-        alpha: float = 1.0,
+        tau: float | Tensor = 1.0,
+        alpha: float | Tensor = 1.0,
         weight: Tensor | None = None,
         ignore_index: int = -100,
         reduction: str = "mean",
@@ -57,7 +56,7 @@ class SmoothTopkLoss(torch.nn.Module):
         self.k = _validate.integers("k", k, 1, 2**63 - 1, "and at most the classes")
         if not isinstance(self.k, int):
             raise TypeError(f"k={k} must be one integer; logesp.topk_loss takes a k for each row")
-        self.tau, self.alpha = OPERATIONS.temperature(tau), OPERATIONS.parameter("alpha", alpha)
+        self.tau, self.alpha = held("tau", tau), held("alpha", alpha)
         check_reduction(reduction)
         _dispatch.resolve(method, default="auto")  # An unknown name is refused now, not at the first step.
         self.ignore_index, self.reduction, self.method = ignore_index, reduction, method
@@ -77,4 +76,4 @@ class SmoothTopkLoss(torch.nn.Module):
         )
 
     def extra_repr(self) -> str:
-        return f"k={self.k}, tau={self.tau}, alpha={self.alpha}, reduction={self.reduction!r}"
+        return f"k={self.k}, tau={shown(self.tau)}, alpha={shown(self.alpha)}, reduction={self.reduction!r}"

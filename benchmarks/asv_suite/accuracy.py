@@ -34,7 +34,7 @@ class Error:
     unit = "units of rounding"
     param_names = ("operation", "method", "tau", "dtype")
     params: tuple[list[Any], ...] = (
-        [*QUANTITIES],
+        [name for name, quantity in QUANTITIES.items() if not quantity.is_random],
         [*candidates.implementations()],
         [1.0, 0.01, 1e-12],
         ["float32", "float64"],

@@ -1,6 +1,7 @@
 """A row of the table of workloads as a call, and its yardstick as another."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import logesp
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.workloads import WORKLOADS, Workload
-from logesp_verify.judging.quantities import HESSIAN, LOSS, QUANTITIES
+from logesp_verify.judging.quantities import HESSIAN, LOSS, QUANTITIES, F
 
 from . import ROOT
 
@@ -61,13 +62,25 @@ def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: s
 
 
 def call_of(workload: Workload) -> Call:
-    arrays, function = _arrays(workload), getattr(logesp, QUANTITIES[workload.quantity].function)
+    arrays, quantity = _arrays(workload), QUANTITIES[workload.quantity]
+    function = getattr(logesp, quantity.function)
     k = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
     options: dict[str, Any] = {"k": k, "tau": workload.tau, "method": workload.method, "axis": 1}
     if workload.k_a_row and workload.layout == "images":
         options["k"] = options["k"].reshape(-1, _SIDE, _SIDE)
-    if workload.quantity == HESSIAN.name:
-        return partial(function, arrays[0], vector=arrays[1], **options)
+    if quantity.is_random:
+        return partial(function, *arrays, options["k"], workload.tau, rng=0, axis=1)
+    if not quantity.has_gradient:
+        numbers = options.pop("k"), options.pop("tau")
+
+        def value(*arrays: Any) -> Any:
+            return quantity.invoke(function, *arrays, *numbers, **options)
+
+        return (
+            partial(value, *arrays)
+            if workload.library == "numpy"
+            else training_step(value, arrays, workload.dtype)
+        )
     if workload.library == "numpy":
         return partial(function, *arrays, **options, return_grad=workload.want_grad)
     if workload.quantity == LOSS.name:
@@ -80,9 +93,15 @@ def call_of(workload: Workload) -> Call:
 
 
 def yardstick_of(workload: Workload) -> tuple[str, Call]:
-    """The name of torch's nearest operation, and a call of it that goes as far backward as ours does."""
+    """The name of torch's nearest operation, and a call of it that goes as far backward as ours does.
+
+    The rest of the distribution is measured against our own ``softmax_k``.
+    """
     import torch
 
+    if QUANTITIES[workload.quantity] not in (F, LOSS, HESSIAN):
+        backward = " and its backward" * (workload.library == "torch")
+        return f"softmax_k{backward}", call_of(replace(workload, quantity=F.name, want_grad=True))
     arrays = _arrays(workload)
     if workload.layout == "broadcast":
         arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]

@@ -10,7 +10,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import logesp
-from logesp import _api, _backends, _dispatch, _quantities, _validate
+from logesp import _backends, _dispatch, _evaluate, _quantities, _validate
 from logesp._arrays import logsumexp
 from logesp._arrays.kernels import ArrayKernels
 from logesp._arrays.ops import namespace
@@ -42,7 +42,7 @@ def evaluate(monkeypatch):
 
     monkeypatch.setattr(ArrayKernels, "regret", kernel, raising=False)
     monkeypatch.setitem(_quantities.QUANTITIES, "regret", REGRET)
-    return lambda scores, tau, method, grad: _api._evaluate(
+    return lambda scores, tau, method, grad: _evaluate.evaluate(
         REGRET, scores, 2, tau, 1, method, grad, (SUBSET,)
     )
 

@@ -12,11 +12,14 @@ _LIFT = 2.0**200
 
 
 class Solver(Protocol):
-    def __call__(self, x: Array, k: Orders, *, ratio: bool, want_grad: bool) -> Result:
+    def __call__(
+        self, x: Array, k: Orders, *, ratio: bool, want_grad: bool, in_parts: bool = False
+    ) -> Result:
         """Solve the problem at τ = 1 for float64 rows x whose k-th largest is 0, where k ≥ 1.
 
         Returns a column and, if wanted, a gradient. These are log σ_k less the sum of the k largest,
         and π⁽ᵏ⁾; or, with ``ratio``, log(σ_k/σ_{k−1}) and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾. x holds no NaN.
+        ``in_parts`` asks for π − 1 in place of π where x > 0, with its own digits.
         """
 
 

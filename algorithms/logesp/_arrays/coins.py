@@ -42,9 +42,11 @@ class Coins(NamedTuple):
         weight = xp.exp(xp.where(high, -log_odds, log_odds))
         return cls(xp.where(high, weight, 1.0), xp.where(high, 1.0, weight))
 
-    def gradient(self, d_a: Array, d_b: Array, ratio: bool) -> Array:
-        """The gradient in the log odds, of shape (rows, n), from those in a and b."""
+    def gradient(self, d_a: Array, d_b: Array, ratio: bool, less_one: Array | None) -> Array:
+        """The gradient in the log odds, of shape (rows, n), from those in a and b; ``less_one`` in places."""
         heads, tails = self.b * d_b, self.a * d_a
+        if less_one is not None:
+            return transposed(namespace(heads).where(less_one, -tails, heads) / (heads + tails))
         # For a ratio heads = −tails, and each keeps its digits on the side where it is small. Scores tied
         # at the k-th place may be many and each unlikely, so they count as low.
         return transposed(
@@ -81,38 +83,48 @@ class CoinSolver:
     #: ``turns(n, like)`` ranks the factors so that ``multiply`` joins neighbours first, if it does not.
     turns: Callable[[int, Array], Array] | None = None
 
-    def __call__(self, x: Array, k: Orders, *, ratio: bool, want_grad: bool) -> Result:
+    def __call__(
+        self, x: Array, k: Orders, *, ratio: bool, want_grad: bool, in_parts: bool = False
+    ) -> Result:
         # Group the classes above, at and below the k-th. A product of chosen and unchosen ones has a leading
         # coefficient of 1 plus a little, and k such products could all be rounded the same way.
         xp = namespace(x)
         places = xp.argsort(xp.astype(x < 0, xp.int8) - xp.astype(x > 0, xp.int8), axis=-1, stable=True)
         if self.turns:
             places = xp.take(places, self.turns(x.shape[1], x), axis=1)
-        logarithm, grad = self._solve_in_order(xp.take_along_axis(x, places, axis=1), k, ratio, want_grad)
+        logarithm, grad = self._solve_in_order(
+            xp.take_along_axis(x, places, axis=1), k, ratio, want_grad, in_parts
+        )
         if grad is not None:
             grad = xp.take_along_axis(grad, xp.argsort(places, axis=-1, stable=False), axis=1)
         return logarithm, grad
 
-    def _solve_in_order(self, x: Array, k: Orders, ratio: bool, want_grad: bool) -> Result:
+    def _solve_in_order(self, x: Array, k: Orders, ratio: bool, want_grad: bool, in_parts: bool) -> Result:
         xp = namespace(x)
         degree, order, by_class = largest_order(k), column(k, x), transposed(x)
+
+        def solve(coins: Coins) -> Result:
+            product = self.multiply(coins.a, coins.b, degree)
+            logarithm, weights = log_coefficient(product.coefficients, product.exponent, order, ratio)
+            if not want_grad:
+                return logarithm, None
+            return logarithm, coins.gradient(
+                *product.pull_back(weights), ratio, by_class > 0 if in_parts else None
+            )
+
         if degree < self.needs_tilt_from and degree * math.log(2 * x.shape[1]) <= _UNTILTED_LOG_LIMIT:
-            return self._solve(Coins.with_odds(by_class, by_class >= 0), order, degree, ratio, want_grad)
+            return solve(Coins.with_odds(by_class, by_class >= 0))
 
         eta, pivot, taken_out = tilt(constant(x), order, degree)
-        coins = Coins.with_odds(by_class - eta.T, by_class >= pivot.T)
-        logarithm, grad = self._solve(coins, order, degree, ratio, want_grad)
+        logarithm, grad = solve(Coins.with_odds(by_class - eta.T, by_class >= pivot.T))
         # Round-off must not push a probability past 1, nor blur a row that leaves no choice.
         active = xp.abs(x) < _FAR if ratio else x > -_FAR
         forced = count(active) == (1 if ratio else order)
         if grad is not None:
-            grad = xp.where(forced | (grad > 1), xp.astype(active, xp.float64), grad)
+            grad = xp.where(
+                forced | (grad > 1), xp.astype(active & (x <= 0) if in_parts else active, xp.float64), grad
+            )
         return logarithm + eta if ratio else xp.where(forced, 0.0, logarithm + taken_out), grad
-
-    def _solve(self, coins: Coins, order: Array, degree: int, ratio: bool, want_grad: bool) -> Result:
-        product = self.multiply(coins.a, coins.b, degree)
-        logarithm, weights = log_coefficient(product.coefficients, product.exponent, order, ratio)
-        return logarithm, coins.gradient(*product.pull_back(weights), ratio) if want_grad else None
 
 
 def tilt(x: Array, order: Array, degree: int) -> tuple[Array, Array, Array]:

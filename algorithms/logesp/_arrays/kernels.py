@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logesp._arrays import logsumexp, loss
+from logesp._arrays import distribution, dominance, logsumexp, loss
 from logesp._arrays.centring import Solver
 from logesp._arrays.ops import largest_order, namespace
 from logesp._arrays.subnormals import unflushed
@@ -23,11 +23,23 @@ class ArrayKernels:
     solve: Solver
     chunk_rows: Callable[[int, int], int]
 
-    def logsumexp_k(self, scores: Array, *arguments: Any) -> Result:
-        return self.in_chunks(logsumexp.logsumexp_k, scores, (), *arguments)
+    def logsumexp_k(self, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+        value, grad = self.in_chunks(logsumexp.logsumexp_k, scores, (), k, tau, want_grad)
+        if isinstance(value, np.ndarray):
+            dominance.refine(value, scores, k, tau)
+        return value, grad
 
     def topk_loss(self, scores: Array, labels: Array, *arguments: Any) -> Result:
         return self.in_chunks(loss.topk_loss, scores, (labels,), *arguments)
+
+    def log_softmax_k(self, scores: Array, *arguments: Any) -> Result:
+        return self.in_chunks(distribution.log_softmax_k, scores, (), *arguments, per_score=True)
+
+    def entropy_k(self, scores: Array, *arguments: Any) -> Result:
+        return self.in_chunks(distribution.entropy_k, scores, (), *arguments)
+
+    def log_prob_k(self, scores: Array, chosen: Array, *arguments: Any) -> Result:
+        return self.in_chunks(distribution.log_prob_k, scores, (chosen,), *arguments)
 
     def in_chunks(
         self,

@@ -62,6 +62,15 @@ def count(condition: Array) -> Array:
     return xp.sum(xp.astype(condition, xp.float64), axis=-1, keepdims=True)
 
 
+def row_counts(mask: Array) -> NDArray[np.int64]:
+    """`count` on the host. A meta tensor has no values, and any count gives the shapes."""
+    if getattr(mask, "is_meta", False):
+        return np.ones(mask.shape[0], np.int64)
+    xp = namespace(mask)
+    counts = xp.sum(xp.astype(mask, xp.int64), axis=-1)
+    return np.asarray(counts if xp is np else counts.tolist(), np.int64)
+
+
 def transposed(matrix: Array) -> Array:
     """The transpose, laid out afresh in memory rather than viewed through strides."""
     xp = namespace(matrix)

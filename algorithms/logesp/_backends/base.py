@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logesp import _dispatch, _validate
+from logesp._backends import draws
 from logesp._method import Array, Result
 from logesp._quantities import Query
 
@@ -51,6 +52,10 @@ class Operations(ABC):
         """In the dtype of the working scores, and on their device."""
         return self.xp.asarray(_validate.real_array(name, value), dtype=like.dtype)
 
+    def subset(self, name: str, value: Any) -> Array:
+        """A mask of any real dtype. Its entries are checked where it is counted."""
+        return self.xp.asarray(_validate.real_array(name, value))
+
     def is_on_host(self, scores: Array) -> bool:
         """Whether they and their k may be read, indexed by NumPy arrays and restrided at no cost."""
         return False
@@ -84,6 +89,13 @@ class Operations(ABC):
     def gradient(self, method: str, rows: Array, query: Query) -> Array:
         """``solve``, when the value is not wanted."""
         return self.solve(method, rows, query, True)[1]
+
+    def sample(self, scores: Array, k: Any, tau: float, shape: tuple[int, ...], rng: Any) -> Array:
+        """Draws of shape (*shape, n), against which the scores and k broadcast."""
+        return self.xp.asarray(draws.on_host(self.to_host(scores), k, tau, self.seeds(rng, shape)))
+
+    def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
+        return draws.seeds(rng, shape)
 
     def solve_empty(self, rows: Array, query: Query, want_grad: bool) -> Result:
         """The result where there are no rows, or no classes."""

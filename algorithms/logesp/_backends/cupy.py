@@ -47,6 +47,15 @@ class _CuPy(Operations):
             raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {value.dtype}")
         return value.astype(like.dtype, copy=False)
 
+    def subset(self, name: str, value: Any) -> Array:
+        return value if isinstance(value, self.xp.ndarray) else super().subset(name, value)
+
+    def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
+        if not type(rng).__module__.startswith("cupy"):
+            return super().seeds(rng, shape)
+        draw = rng.integers if hasattr(rng, "integers") else rng.randint
+        return super().seeds(np.random.default_rng(draw(0, 2**31 - 1, size=4).get()), shape)
+
     def to_host(self, array: Array) -> Array:
         return array.get()
 

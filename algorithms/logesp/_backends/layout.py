@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from logesp import _validate
+from logesp._backends.axes import Axes
 from logesp._backends.base import Operations
 from logesp._backends.repeats import Repeats, find_repeats
 from logesp._method import Array
@@ -11,10 +12,10 @@ from logesp._quantities import Operand, Quantity
 
 
 class Layout(NamedTuple):
-    """The shape of the batch, and the axis of the classes counted from the back."""
+    """The shape of the batch, and the axis or axes of the classes counted from the back."""
 
     batch: tuple[int, ...]
-    axis: int
+    axis: int | Axes
     #: If rows are broadcast, they are given only once each, and k and the operands once for each problem.
     repeats: Repeats | None = None
 
@@ -22,9 +23,9 @@ class Layout(NamedTuple):
         return value if len(self.batch) == 1 else value.reshape((*self.batch, *value.shape[1:]))
 
     def by_score(self, ops: Operations, grad: Array) -> Array:
-        if len(self.batch) != 1:
+        if grad.ndim != len(self.batch) + 1 or grad.shape[:-1] != self.batch:
             grad = grad.reshape((*self.batch, grad.shape[-1]))
-        return _moved(ops, grad, -1, self.axis)
+        return self.axis.split(ops, grad) if isinstance(self.axis, Axes) else _moved(ops, grad, -1, self.axis)
 
 
 def flatten(
@@ -40,8 +41,7 @@ def flatten(
 
     Where a matrix would be a copy, as with the classes on axis 1 of images, the rows ``may_stack`` instead.
     """
-    axis = _validate.class_axis(axis, scores.ndim) - scores.ndim
-    scores = _moved(ops, scores, axis, -1)
+    axis, scores = classes_last(ops, scores, axis)
     batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
     k = ops.orders(k, n, quantity.lowest_k)
     if isinstance(k, int) and not operands and len(batch) <= 1 and not _may_repeat(ops, scores):
@@ -60,7 +60,9 @@ def flatten(
     found = find_repeats(ops, quantity, scores, k, arrays, batch) if count > 1 else None
     if found is not None:
         return Layout(batch, axis, found[0]), found[1], found[2], found[3]
-    inner = math.prod(batch[len(batch) + axis + 1 :]) if may_stack and axis < -1 else 1
+    inner = (
+        math.prod(batch[len(batch) + axis + 1 :]) if may_stack and isinstance(axis, int) and axis < -1 else 1
+    )
     matrix = (count // inner, inner, n) if 1 < inner < count and n and ops.is_on_host(scores) else (count, n)
     for i, operand in enumerate(quantity.operands):
         arrays[i] = _reshaped(
@@ -70,16 +72,30 @@ def flatten(
     return Layout(batch, axis), _reshaped(ops, scores, (*batch, n), matrix), k, tuple(arrays)
 
 
+def classes_last(ops: Operations, scores: Array, axis: Any) -> tuple[Any, Array]:
+    """The axis or `Axes` of the classes, counted from the back; and the scores with the classes last."""
+    if isinstance(axis, tuple):
+        axes = Axes.of(axis, tuple(scores.shape))
+        return axes, axes.merged(ops, "scores", scores)
+    axis = _validate.class_axis(axis, scores.ndim) - scores.ndim
+    return axis, _moved(ops, scores, axis, -1)
+
+
 def _may_repeat(ops: Operations, scores: Array) -> bool:
     return scores.ndim > 1 and ops.is_on_host(scores) and ops.strides(scores)[0] == 0
 
 
-def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis: int) -> Array:
+def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis: int | Axes) -> Array:
     """Checked, and with its classes last if it has any."""
     name, n = operand.name, scores.shape[-1]
-    array = ops.integers(name, operand.check, value, n) if operand.check else ops.reals(name, value, scores)
+    if operand.check:
+        array = ops.integers(name, operand.check, value, n)
+    else:
+        array = ops.subset(name, value) if operand.is_subset else ops.reals(name, value, scores)
     if not operand.per_score:
         return array
+    if isinstance(axis, Axes):
+        return axis.merged(ops, name, array)
     if array.ndim < -axis or array.shape[axis] not in (1, n):
         raise ValueError(
             f"{name} has shape {tuple(array.shape)}; to broadcast against the scores it needs {n} entries "

@@ -33,6 +33,7 @@ class Repeats(NamedTuple):
             or isinstance(k, int)
             or n <= _ALL_ORDERS_PAST
             or ops.is_differentiated(rows)
+            or not isinstance(query.tau, float)  # It is being learned.
         ):
             return False
         return bool(len(self.sources) >= count * 8 * math.sqrt(n))

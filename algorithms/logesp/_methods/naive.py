@@ -23,7 +23,7 @@ def _subsets(n: int, k: int) -> tuple[Array, Array]:
     return members.reshape(total, k).T.copy(), holding
 
 
-def _enumerate(ranked: Array, k: int, want_grad: bool) -> tuple[Array, Array]:
+def _enumerate(ranked: Array, k: int, want_grad: bool, in_parts: bool = False) -> tuple[Array, Array]:
     """σ_k over its largest term, and π, for rows in descending order."""
     members, holding = _subsets(ranked.shape[1], k)
     total, grad = np.empty(len(ranked)), np.zeros_like(ranked)
@@ -35,10 +35,13 @@ def _enumerate(ranked: Array, k: int, want_grad: bool) -> tuple[Array, Array]:
         total[rows] = terms.sum(axis=1)
         if want_grad:
             grad[rows] = terms.take(holding, axis=1).sum(axis=2) / total[rows, None]
+        for i in range(k if want_grad and in_parts else 0):
+            passed_over = terms.compress((members[: i + 1] != i).all(axis=0), axis=1).sum(axis=1)
+            grad[rows, i] = np.where(ranked[rows, i] > 0, -passed_over / total[rows], grad[rows, i])
     return total, np.minimum(grad, 1)
 
 
-def _solve(x: Array, k: Orders, *, ratio: bool, want_grad: bool) -> Result:
+def _solve(x: Array, k: Orders, *, ratio: bool, want_grad: bool, in_parts: bool = False) -> Result:
     # The loss has masked the label, which therefore ranks last and need not be enumerated.
     ranking = np.argsort(-x)[:, : x.shape[1] - ratio]
     ranked = np.take_along_axis(x, ranking, axis=1).clip(-_FAR, _FAR)
@@ -46,7 +49,7 @@ def _solve(x: Array, k: Orders, *, ratio: bool, want_grad: bool) -> Result:
     total, ranked_grad = np.ones(len(x)), np.zeros_like(ranked)
     for order in np.unique(orders[orders <= ranked.shape[1]]).tolist():
         rows = orders == order
-        total[rows], ranked_grad[rows] = _enumerate(ranked[rows], order, want_grad)
+        total[rows], ranked_grad[rows] = _enumerate(ranked[rows], order, want_grad, in_parts)
         if ratio:
             total_below, grad_below = _enumerate(ranked[rows], order - 1, want_grad)
             total[rows] /= total_below

@@ -18,8 +18,7 @@ def from_method(method: Method) -> Candidate:
     return Candidate(
         method.name,
         "method",
-        # An earlier version of the library, as asv measures, has fewer quantities.
-        {name: _public_call(q, method.name) for name, q in QUANTITIES.items() if hasattr(logesp, q.function)},
+        {name: _public_call(q, method.name) for name, q in QUANTITIES.items() if _offers(method, q)},
         method.bound,
         method.refusal,
         method.work,
@@ -31,6 +30,11 @@ def from_method(method: Method) -> Candidate:
         shared_bound=_shared_bound,
         all_orders=partial(_all_orders, method.name) if getattr(method, "has_all_orders", False) else None,
     )
+
+
+def _offers(method: Method, quantity: Quantity) -> bool:
+    """An earlier version of the library, as asv measures, has fewer quantities. All draws are simd's."""
+    return hasattr(logesp, quantity.function) and (method.name == "simd" or not quantity.is_random)
 
 
 def _shared_bound(n: int, k: int) -> Bound:
@@ -53,13 +57,10 @@ def _public_call(quantity: Quantity, method: str) -> Callable[..., Answer]:
         result = function(*arguments[:positional], **keywords, method=method, return_grad=want_grad)
         return result if want_grad else (result, None)
 
-    def call_per_score(scores: Array, *arguments: Any) -> Answer:
-        *operands, k, tau, _ = arguments
-        return function(
-            scores, k, tau, **dict(zip(quantity.operands, operands, strict=True)), method=method
-        ), None
+    def call_for_value(*arguments: Any) -> Answer:
+        return quantity.invoke(function, *arguments[:-1], method=method), None
 
-    return call_per_score if quantity.per_score else call
+    return call if quantity.has_gradient else call_for_value
 
 
 def _code(method: str, workload: Workload) -> str:

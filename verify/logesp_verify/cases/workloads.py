@@ -85,6 +85,7 @@ def _gpu_regimes(base: Workload) -> list[Workload]:
 _IMAGES = Workload(256, 1000, 5, scores="imagenet_logits")
 _TEXT = Workload(32, 50_257, 5, scores="lm_logits")
 _STEP: dict[str, Any] = {"quantity": "loss", "library": "torch"}
+_DISTRIBUTION = ("log_softmax", "log_prob", "entropy", "sample")
 #: Each of simd's two algorithms is met in all of these ways.
 _REGIMES: tuple[dict[str, Any], ...] = (
     {"tau": 1e-6},
@@ -133,6 +134,14 @@ WORKLOADS = (
     *_varied(
         Workload(1024, 32, 4, quantity="hessian"), {"rows": 256, "k": 16}, {"rows": 64, "method": "fft"}
     ),
+    # The rest of the distribution, in each of simd's regimes.
+    *(
+        Workload(rows, n, k, quantity=quantity, target=3 if quantity == "sample" else 2)
+        for quantity in _DISTRIBUTION
+        for rows, n, k in ((256, 1000, 5), (256, 1000, 100), (8192, 64, 8))
+    ),
+    *(Workload(64, 1000, 995, 0.05, "float64", quantity) for quantity in _DISTRIBUTION),
+    *(Workload(32, 1000, 5, quantity=quantity, library="torch") for quantity in _DISTRIBUTION[:3]),
     # One row at all its orders, and at a few of them many times.
     Workload(2000, 2000, 2000, want_grad=False, layout="broadcast", k_a_row=True),
     Workload(10_000, 24, 23, layout="broadcast", k_a_row=True),

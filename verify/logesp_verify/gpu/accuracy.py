@@ -14,7 +14,7 @@ from logesp_verify.cases.families import FAMILIES, generate
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import HESSIAN, LOSS, F
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]
@@ -132,7 +132,7 @@ def hold_to_bound(group: Callable[[str], Batches], candidate: Candidate = FUSED)
     worst: dict[str, float] = {}
     for dtype in ("float32", "float64"):
         for scores, k, tau in group(dtype):
-            for quantity in QUANTITIES.values():
+            for quantity in (F, LOSS, HESSIAN):
                 outcome = judge(candidate, pose(quantity, scores, k, tau), laws=False)
                 if outcome.verdict != "passed":
                     raise AssertionError(

@@ -64,6 +64,35 @@ def tensors_of_any_layout_and_precision() -> None:
             assert_allclose(found.cpu().double(), expected, rtol=0, atol=min(32 * eps, max(eps, 1e-4)))
 
 
+def a_gradient_of_zeros_with_no_memory() -> None:
+    """The derivative of sgn is a tensor whose address is 0."""
+    for method in _METHODS:
+        leaf = _on_gpu(3, 70).requires_grad_()
+        logesp.softmax_k(leaf, 5, method=method).sgn().sum().backward()
+        assert_array_equal(leaf.grad.cpu(), 0)
+
+
+def the_distribution_and_a_learned_tau() -> None:
+    import torch
+
+    def results(device: str, k: int, tau: float) -> list[Any]:
+        leaf = _on_gpu(3, 70, device=device).requires_grad_()
+        learned = torch.tensor(tau, dtype=torch.float64, device=device, requires_grad=True)
+        draws = logesp.sample_k(leaf, k, tau, rng=0)
+        functions = logesp.logsumexp_k, logesp.log_softmax_k, logesp.entropy_k
+        values = [logesp.log_prob_k(leaf, draws, learned), *(each(leaf, k, learned) for each in functions)]
+        return [
+            draws,
+            *values,
+            *(grad for each in values for grad in torch.autograd.grad(each.sum(), (leaf, learned))),
+        ]
+
+    for k, tau in PATHS[:3]:
+        for found, wanted in zip(results("cuda", k, tau), results("cpu", k, tau), strict=True):
+            assert_equal(found.device.type, "cuda")
+            assert_allclose(found.numpy(force=True), wanted.detach(), rtol=1e-10, atol=1e-10)
+
+
 @contextmanager
 def _never_waiting() -> Iterator[None]:
     import torch
@@ -136,6 +165,8 @@ CHECKS: dict[str, Check] = {
     for check in (
         tensors_on_each_device_and_stream,
         tensors_of_any_layout_and_precision,
+        a_gradient_of_zeros_with_no_memory,
+        the_distribution_and_a_learned_tau,
         nothing_waits_for_the_device,
         a_captured_graph_replays_on_new_scores,
         memory_stays_within_six_times_the_scores,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
@@ -87,7 +87,7 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
 def _calls(candidate: Candidate, problem: Problem) -> Iterator[tuple[str, Callable[[], Answer]]]:
     """Each way to ask for the answer, and how a failure there is described."""
     quantity, arguments = problem.quantity, problem.arguments
-    for i, want_grad in enumerate((False,) if quantity.per_score else candidate.want_grads):
+    for i, want_grad in enumerate(candidate.want_grads if quantity.has_gradient else (False,)):
         yield " when no gradient is asked for" * i, partial(_call, candidate, quantity, arguments, want_grad)
     if candidate.all_orders and quantity is F and arguments.scores.size <= MAX_ALL_ORDERS_SCORES:
         ask = candidate.all_orders
@@ -121,19 +121,21 @@ def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_g
         raise BadCall(f"raised {type(error).__name__}: {error}", "exception") from error
     if not arguments.holds(arrays):
         raise BadCall("wrote to its input", "write")
-    _check_form("value", value, arguments.scores if quantity.per_score else arguments.scores[:, 0])
+    scores = arguments.scores
+    like = scores if quantity.per_score else scores[:, 0]
+    _check_form("value", value, *(quantity.form(scores) if quantity.form else (like.shape, like.dtype)))
     if want_grad and not (grad is None and candidate.kind == "outside"):
-        _check_form("gradient", grad, arguments.scores)
+        _check_form("gradient", grad, scores.shape, scores.dtype)
     return value, grad if want_grad else None
 
 
-def _check_form(what: str, result: object, like: Array) -> None:
+def _check_form(what: str, result: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(result, np.ndarray):
         raise BadCall(f"its {what} is of type {type(result).__name__}, not a NumPy array")
-    if result.shape != like.shape:
-        raise BadCall(f"its {what} has shape {result.shape}, not {like.shape}")
-    if result.dtype != like.dtype:
-        raise BadCall(f"its {what} has dtype {result.dtype}, not {like.dtype}")
+    if result.shape != shape:
+        raise BadCall(f"its {what} has shape {result.shape}, not {shape}")
+    if result.dtype != dtype:
+        raise BadCall(f"its {what} has dtype {result.dtype}, not {dtype}")
 
 
 def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: dict[str, Error]) -> None:
@@ -153,6 +155,10 @@ def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: 
 
 
 def _describe(measure: str, error: Error) -> str:
+    if measure.startswith("sample"):
+        if math.isinf(error.units):
+            return "a draw is impossible, or the wrong rows are refused"
+        return f"{measure} is off by {error.units:.4g} standard deviations (bound {error.bound:.4g})"
     if math.isinf(error.units):
         return f"{measure} has a wrong NaN or infinity"
     what = "the gradient, summed over its entries," if measure.endswith("mass") else measure

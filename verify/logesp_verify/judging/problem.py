@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Problem:
 
     quantity: Quantity
     arguments: Arguments
-    exact: list[reference.Exact | reference.ExactProduct]
+    exact: list[Any]
     solved_by: list[int]
     sources: list[int]
 
@@ -37,7 +38,7 @@ def pose(
     batch: int | None = None,
 ) -> Problem:
     """Solve every row exactly, or raise one of `DECLINED`. ``batch`` is as in a `Case`."""
-    arguments, sources = quantity.pose(scores, k, tau)
+    (arguments, sources), batch = quantity.pose(scores, k, tau), None if quantity.is_random else batch
     order = shuffled(len(sources), batch or len(sources))
     rows = [arguments.of_row(row) for row in range(order.max() + 1)]
     seconds = sum(quantity.exact_seconds(*row) for row in rows)

@@ -8,6 +8,7 @@ loss_grad  ε·|∂L/∂s_y|·(1 + z⁻) + tiny
 mass       ε·k
 loss_mass  ε·k·|∂L/∂s_y|·(1 + z⁻) + n·tiny
 hessian    ε·u·(1 − ln u)·max|v|/τ + tiny, with u = max(π(1 − π), √tiny)
+log_softmax, log_prob, entropy    ε·(1 + |the exact value|)
 
 A gradient is judged by its worst entry, but for the two masses, which add up the errors of all its entries.
 The error is infinite where a NaN or an infinity does not match,
@@ -77,6 +78,19 @@ def product_error(exact: ExactProduct, product: ArrayLike, dtype: DTypeLike) -> 
         # An infinity stands for any number past the largest.
         error = np.where(np.isinf(found), np.fmax(np.sign(found) * error, 0), np.abs(error))
         return float(np.where(np.isinf(unit), np.abs(found) / tiny, error / unit).max(initial=0))
+
+
+def logarithm_error(exact: ArrayLike, found: ArrayLike, sign: int, dtype: DTypeLike) -> float:
+    """The worst error of log π, log P(A) or the entropy. It is infinite for a number not of this sign."""
+    eps, _, largest = _limits(dtype)
+    exact, found = np.asarray(exact, dtype=np.float64), np.asarray(found, dtype=np.float64)
+    if np.isnan(exact).any():
+        return 0.0 if np.isnan(found).all() else math.inf
+    # Only next to the largest double may either side have overflowed alone.
+    if not (sign * found >= 0).all() or (np.isinf(exact) & (np.abs(found) < LARGEST / 2)).any():
+        return math.inf
+    exact, found = exact.clip(-largest, largest), found.clip(-largest, largest)
+    return float((np.abs(found - exact) / (1 + np.abs(exact))).max(initial=0)) / eps
 
 
 def _limits(dtype: DTypeLike) -> tuple[float, float, float]:

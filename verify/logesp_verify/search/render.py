@@ -19,7 +19,7 @@ def render(document: SearchDocument) -> str:
         errors += [
             f"{counts[verdict]:,} {verdict}" for verdict in ("refused", "declined") if verdict in counts
         ]
-        lines.append(f"{result.method:{width}} {result.quantity:7} {checked:7,} inputs  {', '.join(errors)}")
+        lines.append(f"{result.method:{width}} {result.quantity:11} {checked:7,} inputs  {', '.join(errors)}")
     lines += [f"unavailable: {name} ({reason})" for name, reason in document.unavailable.items()]
     for result in document.results:
         if result.failure:

@@ -11,10 +11,11 @@ import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
+from logesp_verify.cases import subsets
 from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.cases.plan import DTYPES, Selection
 from logesp_verify.cases.vectors import KINDS, vector_for
-from logesp_verify.judging.quantities import HESSIAN, LOSS, Quantity
+from logesp_verify.judging.quantities import HESSIAN, LOG_PROB, LOSS, Quantity
 from logesp_verify.search.trial import Trial
 
 _TAUS = st.one_of(
@@ -103,8 +104,16 @@ def _directed(draw: st.DrawFn, arguments: Arguments) -> Arguments:
     return Arguments(row[None], k, tau, ((size * vector).astype(row.dtype)[None],))
 
 
+@st.composite
+def _with_subset(draw: st.DrawFn, arguments: Arguments) -> Arguments:
+    (row,), k, tau, *_ = arguments
+    kind, rng = draw(st.sampled_from(subsets.KINDS)), np.random.default_rng(draw(_SEEDS))
+    return Arguments(row[None], k, tau, (subsets.subset_of(row, k, tau, kind, rng)[None],))
+
+
 #: How to draw the operands and parameters of a quantity. One that is not listed keeps its typical ones.
 _DELICATE: dict[Quantity, Callable[[Arguments], st.SearchStrategy[Arguments]]] = {
     LOSS: _labelled,
     HESSIAN: _directed,
+    LOG_PROB: _with_subset,
 }

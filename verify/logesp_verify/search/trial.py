@@ -10,7 +10,7 @@ from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
 from logesp_verify.judging.problem import DECLINED, Problem
-from logesp_verify.judging.quantities import HESSIAN, LOSS, F, Quantity
+from logesp_verify.judging.quantities import HESSIAN, LOG_PROB, LOSS, QUANTITIES, F, Quantity
 from logesp_verify.outside.function import Convention
 
 
@@ -31,6 +31,8 @@ class Trial(NamedTuple):
         extra = dict(
             zip(names, [operand[0].tolist() for operand in operands] + list(parameters), strict=True)
         )
+        if not operands and self.quantity is not F:
+            extra["quantity"] = self.quantity.name
         return {"scores": scores[0].tolist(), "k": k, "tau": tau, "dtype": scores.dtype.name} | extra
 
     def shorter_by(self, size: int) -> Iterator["Trial"]:
@@ -40,7 +42,8 @@ class Trial(NamedTuple):
             kept = np.delete(np.arange(self.n), slice(start, start + size))
             scores, *operands = (_restricted(array, kept) for array in self.arguments.arrays)
             for k in (self.arguments.k - size, self.arguments.k):
-                if self.quantity.lowest_k <= k <= left and all(map(len, operands)):
+                fits = self.quantity is not LOG_PROB or operands[0].sum() == k
+                if fits and self.quantity.lowest_k <= k <= left and all(map(len, operands)):
                     shorter = self.arguments._replace(scores=scores, k=k, operands=tuple(operands))
                     yield Trial(self.quantity, shorter)
 
@@ -69,20 +72,24 @@ def assert_holds(
     label: int | None = None,
     alpha: float = 1.0,
     vector: Any = None,
+    chosen: Any = None,
+    quantity: str = F.name,
     tol: float | None = None,
     torch: bool = False,
     value_only: bool = False,
 ) -> None:
     """Raise AssertionError unless a method passes on one row.
 
-    That is on the loss if there is a label, on the Hessian if there is a vector, and otherwise on F.
-    ``method`` and the last three arguments are those of ``logesp verify``.
+    That is on the loss if there is a label, on the Hessian if there is a vector, on log P if there is a
+    ``chosen`` subset, and otherwise on the ``quantity``. ``method`` and the last three arguments are those of ``logesp verify``.
     """
-    trial = Trial(F, Arguments(np.array(scores, dtype)[None], k, tau))
+    trial = Trial(QUANTITIES[quantity], Arguments(np.array(scores, dtype)[None], k, tau))
     if label is not None:
         trial = Trial(LOSS, trial.arguments._replace(operands=(np.array([label]),), parameters=(alpha,)))
     elif vector is not None:
         trial = Trial(HESSIAN, trial.arguments._replace(operands=(np.array(vector, dtype)[None],)))
+    elif chosen is not None:
+        trial = Trial(LOG_PROB, trial.arguments._replace(operands=(np.array(chosen, np.bool_)[None],)))
     with candidates.named([method], Convention(torch, trial.quantity)) as (candidate,):
         outcome = trial.put_to(candidates.on_terms(candidate, tol, value_only))
     if outcome.verdict != "passed":

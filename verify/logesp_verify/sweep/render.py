@@ -7,6 +7,7 @@ from functools import partial
 from rich.console import Console
 
 from logesp_verify.cases.axes import AXES, REST, TAU, Axis, K, N
+from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.support.formatting import WIDTH, format_tau, number, printed
 from logesp_verify.sweep.document import Finding, ResultEntry, Span, VerifyDocument
 from logesp_verify.sweep.table import LEGEND, error_table
@@ -70,7 +71,9 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
     shown = [each for each in document.candidates if document.results_of(each.name)]
     methods = [each.coverage for each in shown if each.kind == "method" and each.coverage]
     if any(own[axis.name].lowest == 0 for own in methods for axis in (K, REST, TAU)):
-        yield "At τ = 0, k = 0 and k = n all our methods but simd share one routine."
+        yield "At τ = 0, k = 0 and k = n the four NumPy methods share one routine."
+    if any(QUANTITIES[result.quantity].is_random for result in document.results):
+        yield "The errors of sample are standard deviations of counts, of which chance alone gives up to about 5."
     if baselines := [each for each in shown if not each.decides]:
         scope = ", and saw only everyday logits at k = 5" if baselines[0].everyday_only else ""
         yield f"The baselines are textbook code. They do not affect the outcome{scope}."

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from logesp._backends.torch import internals
 
@@ -13,6 +14,18 @@ def is_differentiated() -> bool:
 
 def is_recorded(*tensors: Tensor) -> bool:
     return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def is_learned(number: Tensor) -> bool:
+    """Whether a derivative may be taken in τ or α. One inside a transform does not show what is wanted of it."""
+    if torch.compiler.is_compiling():
+        return is_recorded(number) or internals.under_transform()
+    return is_recorded(number) or internals.is_transformed(number) or unpack_dual(number).tangent is not None
+
+
+def may_be_differentiated(scores: Tensor) -> bool:
+    is_watched = internals.under_transform() or internals.in_forward_mode() or torch.compiler.is_exporting()
+    return is_watched or is_recorded(scores)
 
 
 def refuse_nested_forward_mode() -> None:

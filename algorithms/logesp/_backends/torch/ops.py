@@ -1,4 +1,4 @@
-"""``solve`` and ``hessian_product`` as opaque operators, which torch.compile and vmap can carry along.
+"""The kernels as opaque operators, which torch.compile and vmap can carry along.
 
 They have no derivatives of their own: ``register_autograd`` would give a silently zero forward mode.
 τ and the parameters travel in a tensor, so that a compiled loss is not compiled again whenever they change.
@@ -21,7 +21,7 @@ from logesp._quantities import LOSS, QUANTITIES, F
 _ARGUMENTS = "Tensor scores, Tensor? labels, Tensor? orders, SymInt k, Tensor numbers, str method"
 _QUANTITY = "str quantity=''"
 #: The place of the one tensor among them that is not one a row.
-_NUMBERS = 4
+NUMBERS = 4
 #: They read τ, the parameters and the orders on the host, so a CUDA graph would replay the values of its
 #: capture. The tag is from torch 2.8; before that, the compiler makes no graph of code with a CPU tensor.
 _TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
@@ -51,6 +51,15 @@ def _solve_fake(scores: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     return scores.new_empty(scores.shape[0]), scores.new_empty(scores.shape)
 
 
+def _evaluate(scores: Tensor, operand: Any, orders: Any, *packed: Any) -> Tensor:
+    """For a quantity that has no gradient."""
+    return solve(scores.detach(), operand, orders, unpack(operand, *packed), False)[0].contiguous()
+
+
+def _evaluate_fake(scores: Tensor, *arguments: Any) -> Tensor:
+    return scores.new_empty(scores.shape if QUANTITIES[arguments[-1]].per_score else scores.shape[0])
+
+
 def _hessian_product(
     scores: Tensor,
     operand: Any,
@@ -73,16 +82,38 @@ def _hessian_product_fake(scores: Tensor, *arguments: Any) -> Tensor:
     return scores.new_empty(scores.shape)
 
 
+def one_by_one(operator: Any, info: Any, dims: tuple[int | None, ...], arguments: tuple[Any, ...]) -> Any:
+    """A rule for vmap over τ or α, of which a kernel takes only one."""
+    results = [
+        operator(
+            *(each if dim is None else each.select(dim, i) for each, dim in zip(arguments, dims, strict=True))
+        )
+        for i in range(info.batch_size)
+    ]
+    if isinstance(results[0], Tensor):
+        return torch.stack(results), 0
+    return tuple(map(torch.stack, zip(*results, strict=True))), (0, 0)
+
+
+def register(name: str, schema: str, compute: Any, fake: Any, mapped: Any) -> None:
+    torch.library.define(f"logesp::{name}", schema, tags=_TAGS)
+    torch.library.impl(f"logesp::{name}", "default", compute)
+    torch.library.register_fake(f"logesp::{name}", fake)
+    torch.library.register_vmap(f"logesp::{name}", mapped)
+
+
 def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[..., Any]) -> None:
     def mapped(info: Any, dims: tuple[int | None, ...], *arguments: Any) -> Any:
         """A mapped dimension is just more rows."""
+        if dims[NUMBERS] is not None:
+            return one_by_one(getattr(torch.ops.logesp, name), info, dims, arguments)
 
         def stacked(argument: Any, dim: int | None) -> Any:
             if dim is not None:
                 return argument.movedim(dim, 0)
             return argument.expand(info.batch_size, *argument.shape)
 
-        by_row = [isinstance(argument, Tensor) and i != _NUMBERS for i, argument in enumerate(arguments)]
+        by_row = [isinstance(argument, Tensor) and i != NUMBERS for i, argument in enumerate(arguments)]
         shape = stacked(arguments[0], dims[0]).shape[:2]
         rows = [
             stacked(a, dim).flatten(0, 1) if chosen else a
@@ -93,10 +124,7 @@ def _define(name: str, schema: str, compute: Callable[..., Any], fake: Callable[
             return results.unflatten(0, shape), 0
         return tuple(result.unflatten(0, shape) for result in results), (0, 0)
 
-    torch.library.define(f"logesp::{name}", schema, tags=_TAGS)
-    torch.library.impl(f"logesp::{name}", "default", compute)
-    torch.library.register_fake(f"logesp::{name}", fake)
-    torch.library.register_vmap(f"logesp::{name}", mapped)
+    register(name, schema, compute, fake, mapped)
 
 
 def _exported(compute: Callable[..., Any], *arguments: Any) -> Any:
@@ -116,3 +144,4 @@ for _name, _schema, _compute, _fake in (
 ):
     _define(_name, _schema, _compute, _fake)
     _define(f"{_name}_exported", _schema, partial(_exported, _compute), _fake)
+_define("evaluate", f"({_ARGUMENTS}, str quantity) -> Tensor", _evaluate, _evaluate_fake)

@@ -4,6 +4,7 @@ Autograd and the operators see three tensors: the scores, the quantity's operand
 orders if there is a k for each row.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from torch import Tensor
 from logesp import _dispatch, _validate
 from logesp._backends.torch import cupy_bridge, internals
 from logesp._method import Array
-from logesp._quantities import QUANTITIES, Quantity, Query
+from logesp._quantities import LOG_PROB, QUANTITIES, F, Quantity, Query
 
 
 class Settings(NamedTuple):
@@ -54,12 +55,24 @@ def hessian_product(
     """The Hessian of each row times a vector, for real tensors that carry no graph."""
     quantity, method = QUANTITIES[settings.quantity].hessian, settings.method
     assert quantity is not None
+    if settings.quantity == LOG_PROB.name:
+        return _of_log_prob(hessian_product, scores, operand, settings, vector)
     if operand is not None and scores.ndim > 2:  # The loss's product is put together in array code.
         rows, flat = scores.flatten(0, 1), vector.flatten(0, 1)
         return hessian_product(rows, operand, orders, settings, flat).view(scores.shape)
     return _solve(
         method, scores, _query(quantity, scores.shape[-1], (operand, vector), orders, settings), False
     )[0]
+
+
+def _of_log_prob(of_f: Any, scores: Tensor, chosen: Any, settings: Settings, *vectors: Tensor) -> Tensor:
+    """Past the first, the derivatives of log P(A) are those of −F/τ; or 0, if A holds a masked score."""
+    orders = torch.ones(len(chosen), dtype=torch.int64) if chosen.is_meta else (chosen != 0).sum(1)
+    derivative = of_f(scores, None, orders, settings._replace(quantity=F.name), *vectors)
+    # Two factors, since 1/τ may overflow where the derivative is 0.
+    root = min(settings.tau**-0.5, torch.finfo(scores.dtype).max) if settings.tau else 0.0
+    is_impossible = ((chosen != 0).to(scores.device) & (scores == -math.inf)).any(1, keepdim=True)
+    return torch.where(is_impossible, 0.0, derivative * -root * root)
 
 
 def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
@@ -92,6 +105,8 @@ def plain_derivative(
 
     Such derivatives are symmetric, so each is one reverse pass over the last, in plain operations.
     """
+    if settings.quantity == LOG_PROB.name:
+        return _of_log_prob(plain_derivative, scores, operand, settings, *vectors)
     if scores.is_mps:
         on_cpu = (vector.cpu() for vector in vectors)
         return plain_derivative(scores.cpu(), operand, orders, settings, *on_cpu).to(scores.device)

@@ -1,20 +1,22 @@
 """The backend's operations on tensors. torch.compile traces all of this."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from logesp import _validate
 from logesp._backends.base import Operations
-from logesp._backends.torch import internals, ops
+from logesp._backends.torch import draws, internals, ops
 from logesp._backends.torch.autograd import gradient_eagerly, solve_eagerly, solve_traceably
-from logesp._backends.torch.context import is_plain, is_recorded
+from logesp._backends.torch.context import is_learned, is_plain, is_recorded, may_be_differentiated
+from logesp._backends.torch.distribution import variation_of
 from logesp._backends.torch.exported import solve_exported
 from logesp._backends.torch.hessian import multiply_eagerly
+from logesp._backends.torch.learning import solve_with_derivatives
 from logesp._backends.torch.solve import Settings, solve
 from logesp._method import Array, Result
 from logesp._quantities import HESSIAN, F, Query
@@ -39,21 +41,23 @@ class _Torch(Operations):
 
     def temperature(self, tau: Any) -> Any:
         tau = self.parameter("tau", tau)
-        return tau if isinstance(tau, Tensor) else _validate.temperature(tau)
+        if not isinstance(tau, Tensor):
+            return _validate.temperature(tau)
+        if is_plain(tau) and not tau.is_meta:
+            _validate.temperature(tau.item())
+        return tau
 
     def parameter(self, name: str, value: Any) -> Any:
-        """A float. To the compiler a NumPy scalar is a tensor, which is checked when it has a value."""
-        if type(value) not in (int, float) and torch.compiler.is_compiling():
-            tensor = torch.as_tensor(value)
-            if tensor.requires_grad:
-                raise _validate.no_derivative(name)
-            return tensor.cpu().reshape(())
-        # A tensor inside a transform does not show what the transforms further out want of it.
-        if isinstance(value, Tensor) and (
-            internals.is_transformed(value) or unpack_dual(value).tangent is not None
-        ):
-            raise _validate.no_derivative(name)
-        return _validate.finite_number(name, value)
+        """A float, or a tensor if it is learned or compiled. To the compiler a NumPy scalar is a tensor."""
+        if type(value) in (int, float) or not (isinstance(value, Tensor) or torch.compiler.is_compiling()):
+            return _validate.finite_number(name, value)
+        tensor = torch.as_tensor(value)
+        if torch.compiler.is_compiling():  # It is checked when it has a value.
+            return tensor.reshape(()) if is_learned(tensor) else tensor.detach().cpu().reshape(())
+        if tensor.ndim or not (tensor.is_meta or internals.is_transformed(tensor)):
+            number = _validate.finite_number(name, tensor.detach())
+            return tensor if is_learned(tensor) else number
+        return tensor if is_learned(tensor) else 1.0  # A meta tensor has no value, and any gives the shapes.
 
     def orders(self, k: Any, n: int, lowest: int) -> Any:
         if type(k) is int or (not torch.compiler.is_compiling() and isinstance(k, np.generic)):
@@ -77,6 +81,17 @@ class _Torch(Operations):
             raise TypeError(f"{name} must be real numbers, such as float32 or float64, not {value.dtype}")
         return value.to(like.dtype).to(like.device)  # type: ignore[no-any-return]
 
+    def subset(self, name: str, value: Any) -> Tensor:
+        if not isinstance(value, Tensor):
+            is_traced = torch.compiler.is_compiling()
+            value = torch.as_tensor(
+                value if is_traced else np.array(_validate.real_array(name, value)), device="cpu"
+            )
+        if value.is_complex():
+            raise TypeError(f"{name} must be a mask of ones and zeros, not {value.dtype}")
+        # NumPy, in which most methods read it, has no bfloat16.
+        return value.detach().float() if value.dtype == torch.bfloat16 else value.detach()  # type: ignore[no-any-return]
+
     def is_on_host(self, scores: Tensor) -> bool:
         return is_plain(scores) and scores.is_cpu
 
@@ -99,17 +114,27 @@ class _Torch(Operations):
         return array.numpy(force=True)
 
     def solve(self, method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
-        operand, orders, settings = _problem(method, query)
-        if query.quantity is not HESSIAN:
-            return _solve_differentiably(rows, operand, orders, settings, want_grad)
-        if torch.compiler.is_compiling():
-            import logesp._backends.torch.dynamo  # noqa: F401
-        return multiply_eagerly(rows, None, orders, Settings(F.name, *settings[1:]), operand), None
+        if not _is_learning(query):
+            return _solve_in_scores(method, rows, query, want_grad)
+        fixed = Query(
+            query.quantity, query.k, _fixed(query.tau), query.operands, tuple(map(_fixed, query.parameters))
+        )
+        # It works on matrices and in float64, which Apple's GPUs lack.
+        matrix = (rows.cpu() if rows.is_mps else rows).flatten(0, -2)
+        query, fixed = (each.moved(lambda a: a.flatten(0, 1) if a.ndim > 2 else a) for each in (query, fixed))
+        value, grad = solve_with_derivatives(
+            partial(_solve_in_scores, method), matrix, query, fixed, want_grad
+        )
+        value = value.reshape(rows.shape) if query.quantity.per_score else value
+        return value.to(rows.device), None if grad is None else grad.to(rows.device)
 
     def gradient(self, method: str, rows: Tensor, query: Query) -> Array:
-        if is_plain(rows) and is_recorded(rows):
+        if is_plain(rows) and is_recorded(rows) and not _is_learning(query):
             return gradient_eagerly(_own(rows), _problem(method, query))
         return self.solve(method, rows, query, True)[1]
+
+    def sample(self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -> Tensor:
+        return draws.sample(scores, k, tau, shape, rng)
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if is_plain(rows):  # No method will run, and so none will check them.
@@ -117,7 +142,7 @@ class _Torch(Operations):
             if all(operand.is_cpu for operand in query.operands):
                 query.check_operands(rows.shape[1])
         if query.quantity.per_score:
-            return rows * query.operands[-1], None
+            return rows * (query.operands[-1] if query.operands else 0), None
         return rows.sum(-1), rows * 0 if want_grad else None
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
@@ -134,6 +159,38 @@ def _problem(method: str, query: Query) -> tuple[Any, Tensor | None, Settings]:
     k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
     (operand,) = query.operands or (None,)
     return operand, orders, Settings(query.quantity.name, k, query.tau, query.parameters, method)
+
+
+def _is_learning(query: Query) -> bool:
+    return any([isinstance(each, Tensor) and is_learned(each) for each in (query.tau, *query.parameters)])  # noqa: C419
+
+
+def _fixed(number: Any) -> Any:
+    """The value of a τ or α that is learned."""
+    if not (isinstance(number, Tensor) and is_learned(number)):
+        return number
+    return 1.0 if number.is_meta else number.item() if is_plain(number) else number.detach().cpu()
+
+
+def _solve_in_scores(method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
+    """With derivatives in the scores and the Hessian's vector."""
+    operand, orders, settings = _problem(method, query)
+    if query.quantity is HESSIAN:
+        if torch.compiler.is_compiling():
+            import logesp._backends.torch.dynamo  # noqa: F401
+        return multiply_eagerly(rows, None, orders, Settings(F.name, *settings[1:]), operand), None
+    if query.quantity.has_gradient:
+        return _solve_differentiably(rows, operand, orders, settings, want_grad)
+
+    if is_plain(rows):
+        value = solve(rows.detach(), None, orders, settings, False)[0]
+    else:
+        packed = settings.k, ops.pack(settings), method, settings.quantity
+        value = torch.ops.logesp.evaluate(rows.detach(), None, orders, *packed)
+    if not may_be_differentiated(rows):
+        return value, None
+    change = variation_of(partial(_solve_in_scores, method), rows.cpu() if rows.is_mps else rows, query)
+    return value + change.to(rows.device), None
 
 
 def _solve_differentiably(

@@ -76,6 +76,10 @@ def _kernel(variant: variants.Variant, device: int) -> tuple[Any, int]:
 def _launch(variant: variants.Variant, memory: Memory, scores: Array, k: Orders, *rest: Any) -> None:
     import cupy
 
+    if scores.shape[1] > variants.MAX_CLASSES:  # The dispatcher asks for no refusal at τ = 0.
+        raise ValueError(
+            f"method='cupy' takes at most {variants.MAX_CLASSES:,} classes, not {scores.shape[1]:,}"
+        )
     (rows, n), (kernel, most_bytes) = scores.shape, _kernel(variant, cupy.cuda.runtime.getDevice())
     plan, (scores, stride) = variants.plan(variant, n, most_bytes), memory.rows(scores)
     orders, order = (

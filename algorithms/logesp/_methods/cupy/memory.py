@@ -36,7 +36,8 @@ class _CuPyMemory:
 
 class _TorchMemory:
     def rows(self, matrix: Array) -> tuple[Array, int]:
-        matrix = matrix.resolve_neg()  # A kernel cannot see that a view is negated.
+        # A kernel cannot see that a view is negated, nor read autograd's zeros, which have no memory.
+        matrix = matrix.resolve_neg() if matrix.data_ptr() else matrix.new_zeros(matrix.shape)
         matrix = matrix if matrix.stride(1) == 1 else matrix.contiguous()
         return matrix, matrix.stride(0)
 

@@ -14,10 +14,13 @@
 ``large_k_hessian``,               vector
 ``covariance``, ``direction``
 ``all_orders``                     every order of a row at once
+``excess``, ``distribution``       log π, log P(A) and the entropy, from the parts of F
+``draws/``                         exact draws in each regime
 ``intrinsic``, ``vector``,         vector types for Numba; exp, log and sin on them; gaps in units
 ``elementary``, ``scale``,         of the temperature; and keeping clear of subnormal numbers
 ``underflow``
-``launch``, ``threads``, ``jit``   from Python to the compiled entries
+``launch``, ``jobs``,              from Python to the compiled entries
+``threads``, ``jit``
 =================================  ===============================================================
 """
 

@@ -25,6 +25,8 @@ from logesp._methods.simd.vector import (
 
 #: Vectors between folds into double.
 _BLOCK = 256
+#: A certain score's chance where F is wanted in parts, and so a negative chance stands for π − 1.
+SIGNED = -0.0
 
 
 class Active(NamedTuple):
@@ -43,6 +45,12 @@ def centre_of(row: Row, scores: Pointer, n: int) -> float:
     if row.k == 0 or row.k == row.n:
         return -math.inf if row.k else math.inf
     return kth_largest(scores, n, row.k, row.scratch, scratch_row(row, 1))
+
+
+@inline
+def share_of(row: Row) -> float:
+    """What the gradient holds for a score that is certain to be chosen."""
+    return 0.0 if row.label >= 0 else SIGNED if row.in_parts else 1.0
 
 
 @inline

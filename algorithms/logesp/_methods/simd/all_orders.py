@@ -9,7 +9,7 @@ import numpy as np
 
 from logesp._methods.simd.batch import PADDING, Batch
 from logesp._methods.simd.elementary import two_sum
-from logesp._methods.simd.hard import sum_without_overflow
+from logesp._methods.simd.hard import SHRINK, sum_largest
 from logesp._methods.simd.inversion import Space, invert, space_for
 from logesp._methods.simd.jit import inline
 from logesp._methods.simd.scale import LOG2_E, scale_for
@@ -93,7 +93,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
             values[order] = (
                 sums[order]
                 if abs(sums[order]) < math.inf
-                else sum_without_overflow(scores, n, k, centre, centre, 0.0)
+                else sum_largest(scores, n, k, centre, centre, 0.0, SHRINK)
             )
             order += 1
             continue
@@ -111,8 +111,8 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
             rest = tau * ((order - high) * eta / LOG2_E + log_norm + math.log(chance))
             value = sums[high] + ((order - high) * centre + rest)
             if not abs(value) < math.inf:
-                value = sum_without_overflow(
-                    scores, n, order, centre, scores[high] if high < n else -math.inf, rest
+                value = sum_largest(
+                    scores, n, order, centre, scores[high] if high < n else -math.inf, rest, SHRINK
                 )
             values[order], order, chance = value, order + 1, _chance_of_next(space.table, spectrum)
         lead = int(_LEAD * deviation) if order > start else lead // 2

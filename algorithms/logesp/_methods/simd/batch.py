@@ -31,6 +31,10 @@ class Batch(NamedTuple):
     orders: Array
     #: Empty, except for the loss.
     labels: Array
+    #: Empty, except for a draw, which goes to ``grads`` as ones and zeros.
+    seeds: Array
+    #: Empty, unless F is wanted in parts, as ``distribution`` describes them.
+    centres: Array
     pending: Array
     scratch: Array
     n: int
@@ -46,7 +50,7 @@ class Batch(NamedTuple):
 
 def batch_type(dtype: np.dtype[Any]) -> Any:
     real, integers = from_dtype(dtype), types.int64[::1]
-    arrays = *[real[:, ::1]] * 3, real[::1], *[integers] * 3, real[::1]
+    arrays = *[real[:, ::1]] * 3, real[::1], *[integers] * 3, real[:, ::1], integers, real[::1]
     return types.NamedTuple((*arrays, *[types.int64] * 3, *[types.float64] * 3), Batch)
 
 
@@ -57,6 +61,7 @@ class Row(NamedTuple):
     vector: Pointer
     grad: Pointer
     want_grad: bool
+    in_parts: bool
     n: int
     k: int
     label: int
@@ -77,12 +82,22 @@ def row_of(batch: Batch, r: int) -> Row:
         offset(address(batch.vectors), start),
         offset(address(batch.grads), start),
         batch.grads.size > 0,
+        batch.centres.size > 0,
         batch.n,
         order_of(batch, r),
         batch.labels[r] if batch.labels.size else -1,
         batch.divisor,
         aligned(address(batch.scratch)),
     )
+
+
+@inline
+def note_centre(batch: Batch, r: int, centre: float, log_ratio: float) -> None:
+    """``log_ratio`` is log(σ_k/σ_{k−1}) about the centre."""
+    if batch.centres.size:
+        batch.centres[r, 0] = centre
+        if batch.centres.shape[1] > 1:
+            batch.centres[r, 1] = log_ratio
 
 
 @inline

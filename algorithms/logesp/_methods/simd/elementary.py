@@ -5,7 +5,7 @@ import math
 from numba.extending import register_jitable
 
 from logesp import _margin
-from logesp._methods.simd.jit import inline
+from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.vector import (
     Vector,
     by_precision,
@@ -47,6 +47,7 @@ _EXP2_DOUBLE = (
 _SIN_PI = tuple((-1) ** m * math.pi ** (2 * m + 1) / math.factorial(2 * m + 1) for m in range(11))
 #: Taylor's series of 2·(atanh(s) − s)/s³ in s², to below ε/10 at |s| = 0.172.
 _ATANH = tuple(2 / (2 * m + 3) for m in range(10))
+_ATANH_SINGLE = _ATANH[:4]
 #: log 2 in two parts, of which the first has exact multiples.
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 #: Added to a number, these leave its nearest integer in the lowest bits of the significand.
@@ -99,19 +100,37 @@ def rough_exp2(u: Vector) -> Vector:
 
 @inline
 def logarithm(y: Vector, lost: Vector) -> Vector:
-    """log(y + lost) in double, for a positive, normal y and what it lost in rounding."""
-    power = exponent(y * math.sqrt(2))
-    shrink = shift_bits((_ROUNDER_DOUBLE + 1023) - power, 52)
+    """log(y + lost), for a positive, normal y and what it lost in rounding."""
+    power, rounder = (
+        exponent(y * math.sqrt(2)),
+        by_precision(y, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023),
+    )
+    shrink = shift_bits(rounder - power, by_precision(y, 23, 52))
     f = fma(lost, shrink, y * shrink - 1.0)
     # log(1 + f) = 2·atanh(s), arranged so that its largest term, f, is not rounded.
-    s = f / (2.0 + f)
-    return fma(power, math.log(2), fma(s, s * s * polynomial(s * s, _ATANH) - f, f))
+    # A tiny s would change nothing, and its square be subnormal.
+    s = where(abs(f) > by_precision(y, 2.0**-30, 2.0**-100), f, 0.0) / (2.0 + f)
+    return fma(
+        power, math.log(2), fma(s, s * s * polynomial(s * s, by_precision(y, _ATANH_SINGLE, _ATANH)) - f, f)
+    )
 
 
 @inline
 def log1p(x: Vector) -> Vector:
     y = 1.0 + x
     return logarithm(y, x - (y - 1.0))
+
+
+@kernel
+def log_binomial(n: int, k: int) -> float:
+    """log C(n, k), from a product: a difference of log-factorials would cancel."""
+    value, lost, product = 0.0, 0.0, 1.0
+    for j in range(min(k, n - k)):
+        product *= (n - j) / (j + 1)
+        if product > 1e280:
+            value, error = two_sum(value, math.log(product))
+            lost, product = lost + error, 1.0
+    return value + (lost + math.log(product))
 
 
 @inline

@@ -7,43 +7,41 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.active import centre_of, extract, has_nan
-from logesp._methods.simd.batch import Batch, Row, row_of
-from logesp._methods.simd.elementary import two_sum
+from logesp._methods.simd.active import centre_of, extract, has_nan, share_of
+from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
+from logesp._methods.simd.elementary import log_binomial, two_sum
 from logesp._methods.simd.head import HEAD_SPACE, MAX_K, find_head
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.loss import finish, loss_and_slope, rivals
 from logesp._methods.simd.vector import Pointer, clear, local
 
 #: Scaled by this, no sum of doubles overflows on the way to a result that does not.
-_SHRINK = 2.0**-64
+SHRINK = 2.0**-64
 
 
 @kernel
-def sum_without_overflow(scores: Pointer, n: int, k: int, centre: float, above: float, rest: float) -> float:
+def sum_largest(
+    scores: Pointer, n: int, k: int, centre: float, above: float, rest: float, scale: float
+) -> float:
     """``rest``, plus the scores over ``above``, plus the centre for each of the k places that they leave."""
-    value, lost, left = rest * _SHRINK, 0.0, k
+    value, lost, left = rest * scale, 0.0, k
     for i in range(n):
         if scores[i] > above:
-            value, error = two_sum(value, scores[i] * _SHRINK)
+            value, error = two_sum(value, scores[i] * scale)
             lost, left = lost + error, left - 1
     if left and abs(centre) == math.inf:
         return centre
-    return (
-        (value + (left * (centre * _SHRINK) + lost if left else lost)) / _SHRINK
-        if value < math.inf
-        else value
-    )
+    return (value + (left * (centre * scale) + lost if left else lost)) / scale if value < math.inf else value
 
 
 @kernel
 def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> float:
-    """F and π; or, for the loss, log(σ_k/σ_{k−1}) about the centre and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
+    """F or its excess, and π; or, for the loss, log(σ_k/σ_{k−1}) about the centre and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
     if row.k == 0:
         clear(grad, n if row.want_grad else 0)
         return math.nan if has_nan(scores, n) else 0.0
     is_loss = row.label >= 0
-    ties = extract(row, scores, n, centre, centre, 0.0 if is_loss else 1.0, grad)
+    ties = extract(row, scores, n, centre, centre, share_of(row), grad)
     places, is_number = row.k - ties.certain, True
     for i in range(ties.size):
         is_number &= ties.scores[i] == centre
@@ -51,18 +49,20 @@ def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> f
         return math.nan
     if centre == -math.inf and places:  # Too few scores are unmasked.
         clear(grad, n if row.want_grad else 0)
-        return 0.0 if is_loss else centre
+        return 0.0 if is_loss else math.nan if row.in_parts else centre
     share = (1 if is_loss else places) / ties.size
     for i in range(ties.size if row.want_grad else 0):
         grad[ties.places[i]] = share
     if is_loss:
         return math.log((ties.size - places + 1) / places)
+    if row.in_parts:
+        return log_binomial(ties.size, places)
     value = ties.certain_sum + (places * centre if places else 0.0)
-    return value if abs(value) < math.inf else sum_without_overflow(scores, n, row.k, centre, centre, 0.0)
+    return value if abs(value) < math.inf else sum_largest(scores, n, row.k, centre, centre, 0.0, SHRINK)
 
 
 @inline
-def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
+def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float, float]:
     """At small k only the head need be looked at again, if it holds the k largest."""
     head, shares, places = (
         local(row.scores, HEAD_SPACE),
@@ -71,7 +71,7 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     )
     fits, _, size = find_head(row, head, places)
     if not fits or size < row.k:
-        return False, 0.0
+        return False, 0.0, 0.0
     centre, slope = centre_of(row, head, size), 1.0
     value = settle(row, head, size, centre, shares)
     if row.label >= 0:
@@ -82,16 +82,19 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
             row.grad[places[i]] = slope * shares[i]
         if row.label >= 0:
             row.grad[row.label] = 0.0 - slope
-    return True, value
+    return True, value, centre
 
 
 def solve_rows(batch: Batch) -> int:
     for j in range(batch.pending.size):
         row = row_of(batch, batch.pending[j])
-        solved, value = _solve_by_head(row, batch.tau, batch.alpha) if 0 < row.k <= MAX_K else (False, 0.0)
+        solved, value, centre = False, 0.0, 0.0
+        if 0 < row.k <= MAX_K:
+            solved, value, centre = _solve_by_head(row, batch.tau, batch.alpha)
         if not solved:
             scores = rivals(row)
             centre = centre_of(row, scores, row.n)
             value = finish(row, centre, settle(row, scores, row.n, centre, row.grad), batch.tau, batch.alpha)
         batch.values[batch.pending[j]] = value
+        note_centre(batch, batch.pending[j], centre, 0.0)
     return 0

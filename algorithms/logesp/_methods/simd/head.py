@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from logesp._methods.simd.batch import Row
-from logesp._methods.simd.elementary import two_sum
+from logesp._methods.simd.elementary import exp2, two_sum
 from logesp._methods.simd.jit import inline
+from logesp._methods.simd.scale import log_odds, scale_for
 from logesp._methods.simd.select import GROUP, at_rank, ranks
-from logesp._methods.simd.tail import MAX_DEGREE
+from logesp._methods.simd.tail import MAX_DEGREE, Tail
 from logesp._methods.simd.vector import (
     Pointer,
     Vector,
@@ -18,23 +19,27 @@ from logesp._methods.simd.vector import (
     filled,
     fma,
     full_like,
+    lane,
     lane_numbers,
     load,
     load_before,
     local,
     lowest_bit,
     maximum,
+    native,
     offset,
     shift_down,
     shift_up,
     store,
     total,
     where,
+    width,
 )
 
 MAX_K = MAX_DEGREE
 _MAX_HEAD = 64
 HEAD_SPACE = _MAX_HEAD + 2 * GROUP
+TWICE_HEAD_SPACE = 2 * HEAD_SPACE
 #: A polynomial is one vector of doubles, a coefficient a lane. Twelve would do, but between the steps of a
 #: loop LLVM takes apart any vector whose length is no power of two.
 LANES = 16
@@ -50,6 +55,8 @@ class Head(NamedTuple):
     centre: float
     #: No weight in the tail is larger.
     tail_limit: float
+    #: What turns a gap into log odds in the tail.
+    rate: float
 
 
 @inline
@@ -117,6 +124,25 @@ def trim_head(
 
 
 @inline
+def weighed_head(row: Row, temperature: float, space: Pointer, places: Pointer) -> tuple[bool, Head]:
+    """Whether the row suits this regime; and its head, in TWICE_HEAD_SPACE."""
+    fits, threshold, size = find_head(row, space, places)
+    size, threshold, centre = trim_head(row.k, space, places, size if fits else 0, threshold)
+    weights, scale, like = offset(space, HEAD_SPACE), scale_for(space, temperature), native(space, -math.inf)
+    limit = lane(exp2(log_odds(native(space, threshold), centre, scale)), 0)
+    for i in range(0, size, width(like)):
+        store(weights, i, exp2(-abs(log_odds(load_before(space, i, size, like), centre, scale))))
+    # Near ties at a τ under 1e-24 are too rare to cost every row a multiplication.
+    fits = fits and abs(centre) < math.inf and not (limit > 0 and scale.lift != 1)
+    return fits, Head(space, places, weights, size, centre, limit, scale.rate)
+
+
+@inline
+def tail_of(row: Row, head: Head) -> Tail:
+    return Tail(row.scores, row.n, row.label, head.places, head.size, head.centre, head.rate)
+
+
+@inline
 def one_hot(index: int, value: float) -> Vector:
     zero = filled(np.float64, LANES, 0.0)
     return where(abs(lane_numbers(zero) - index) < 0.5, value, zero)
@@ -141,6 +167,22 @@ def multiply_head(head: Head, coefficients: Pointer, prefixes: Pointer) -> None:
 
 
 @inline
+def small_excess(head: Head, prefixes: Pointer) -> float:
+    """The logarithm of coefficient k where that is under 2, without rounding its leading 1.
+
+    No tie then spans the k-th place. With A the product over the k largest and B that over the rest, the
+    coefficient is Σ A_m·B_m.
+    """
+    others, chosen = prefixes[0], one_hot(0, 1.0)
+    for i in range(head.size):
+        if head.scores[i] < head.centre:
+            others = fma(head.weights[i], shift_up(others), others)
+        else:
+            chosen = fma(head.weights[i], shift_up(chosen), chosen)
+    return math.log1p(total(shift_down(chosen * others)))
+
+
+@inline
 def plus_largest(head: Head, k: int, rest: float) -> float:
     """``rest`` plus the sum of the k largest scores."""
     top = top_error = 0.0
@@ -153,10 +195,9 @@ def plus_largest(head: Head, k: int, rest: float) -> float:
 
 
 @inline
-def write_head_gradient(
-    head: Head, k: int, coefficients: Pointer, prefixes: Pointer, ratio: bool, gain: float, grad: Pointer
-) -> None:
+def write_head_gradient(row: Row, head: Head, coefficients: Pointer, prefixes: Pointer, gain: float) -> None:
     """Pair each prefix with the product of the factors after it."""
+    k, ratio, grad = row.k, row.label >= 0, row.grad
     suffix = one_hot(k, 1 / coefficients[k]) - one_hot(k - 1, 1 / coefficients[k - 1] if ratio else 0.0)
     for i in range(head.size - 1, -1, -1):
         weight, is_high = np.float64(head.weights[i]), head.scores[i] > head.centre
@@ -164,7 +205,9 @@ def write_head_gradient(
         if_chosen = shift_down(suffix)
         if not ratio:
             heads, tails = b * total(prefixes[i] * if_chosen), a * total(prefixes[i] * suffix)
-            grad[head.places[i]] = heads / (heads + tails)
+            grad[head.places[i]] = (-tails if row.in_parts and is_high and tails < heads else heads) / (
+                heads + tails
+            )
         elif is_high:  # Here heads = −tails, and each keeps its digits where it is small.
             grad[head.places[i]] = gain * (-a * total(prefixes[i] * suffix))
         else:

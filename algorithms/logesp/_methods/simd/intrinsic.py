@@ -99,7 +99,7 @@ def bit_width(kind: Any) -> int:
 
 
 def suffix(kind: Any) -> str:
-    return f"v{kind.count}f{bit_width(kind)}"
+    return f"v{kind.count}{kind.element.intrinsic_name}"
 
 
 def define(key: Any, result: Callable[..., Any], emit: Callable[..., Any], *patterns: Any) -> None:

@@ -4,25 +4,26 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, reach
-from logesp._methods.simd.batch import Batch, Row, row_of
-from logesp._methods.simd.hard import settle, sum_without_overflow
+from logesp._methods.simd.active import (
+    Active,
+    active_scores,
+    centre_of,
+    count_beyond,
+    extract,
+    reach,
+    share_of,
+)
+from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
+from logesp._methods.simd.excess import SMALL_EXCESS, misplaced_log_odds, one_subset, small_excess
+from logesp._methods.simd.hard import SHRINK, settle, sum_largest
 from logesp._methods.simd.inversion import invert, space_for
 from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.loss import finish, rivals
-from logesp._methods.simd.moments import (
-    far_gradient,
-    terms,
-)
+from logesp._methods.simd.moments import far_gradient, terms
 from logesp._methods.simd.scale import LOG2_E, scale_for
-from logesp._methods.simd.spectrum import (
-    gradient_series,
-    near_gradient,
-)
+from logesp._methods.simd.spectrum import gradient_series, near_gradient
 from logesp._methods.simd.tilt import SPREAD, find_tilt
-from logesp._methods.simd.vector import (
-    Pointer,
-)
+from logesp._methods.simd.vector import Pointer
 
 
 @inline
@@ -35,38 +36,41 @@ def _largest_low(active: Active, weights: Pointer, low: float) -> float:
 
 
 @macro
-def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> float:
-    """F and π⁽ᵏ⁾; or, for the loss, (F_k − F_{k−1} − c)/τ and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
-    ratio, weights = row.label >= 0, row.scratch
-    low, high, share = centre - reach(scores, tau), centre + reach(scores, tau), 0.0 if ratio else 1.0
+def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float, float]:
+    """F or its excess, and log(σ_k/σ_{k−1}) about the centre. Writes π⁽ᵏ⁾.
+
+    For the loss it gives that logarithm twice, and writes π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾.
+    """
+    ratio, weights, scale = row.label >= 0, row.scratch, scale_for(scores, tau)
+    low, high, share = centre - reach(scores, tau), centre + reach(scores, tau), share_of(row)
     under, over = count_beyond(scores, row.n, low, high)
-    if not abs(centre) < math.inf or (under == row.n - row.k and not ratio):
-        return settle(row, scores, row.n, centre, row.grad)
+    is_settled = under == row.n - row.k and not ratio
+    if not abs(centre) < math.inf or (is_settled and not row.in_parts):
+        value = settle(row, scores, row.n, centre, row.grad)
+        return value, value if ratio else 0.0
+    if is_settled:
+        return one_subset(row, extract(row, scores, row.n, low, high, share, row.grad), centre, scale)
     active = active_scores(row, scores, low, high, under + over, share)
     is_sparse = active.size < row.n
     n, k = active.size, row.k - active.certain
 
-    eta, census = find_tilt(active.scores, n, k - 0.5, centre, scale_for(scores, tau), weights)
+    eta, census = find_tilt(active.scores, n, k - 0.5, centre, scale, weights)
     if math.isnan(census.low_v):
-        return math.nan
+        return math.nan, math.nan
     space = space_for(weights)
     spectrum, near_count, log_norm = invert(space, n, k, census, SPREAD)
 
-    if ratio:
-        value = eta / LOG2_E + math.log(spectrum.at_k / spectrum.below_k)
-    else:
-        left = k - census.high_count
-        rest = tau * (left * eta / LOG2_E + log_norm + math.log(spectrum.at_k))
+    value = log_ratio = eta / LOG2_E + math.log(spectrum.at_k / spectrum.below_k)
+    excess = math.inf
+    if not ratio:
+        left, log_sum = k - census.high_count, log_norm + math.log(spectrum.at_k)
+        rest = tau * (left * eta / LOG2_E + log_sum)
         value = (active.certain_sum + census.high_scores) + (left * centre + rest)
-        if not abs(value) < math.inf:
-            value = sum_without_overflow(
-                scores,
-                row.n,
-                row.k,
-                centre,
-                _largest_low(active, weights, np.nextafter(low, -math.inf)),
-                rest,
-            )
+        if row.in_parts or abs(value) < tau / 2:
+            excess = misplaced_log_odds(active, weights, left, centre, scale, eta) + log_sum
+        elif not abs(value) < math.inf:
+            above = _largest_low(active, weights, np.nextafter(low, -math.inf))
+            value = sum_largest(scores, row.n, row.k, centre, above, rest, SHRINK)
 
     if row.want_grad:
         grad = weights if is_sparse else row.grad
@@ -77,14 +81,23 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> float:
             grad[space.places[i]] = space.near[i]
         for i in range(n if is_sparse else 0):
             row.grad[active.places[i]] = grad[i]
-    return value
+
+    if excess < SMALL_EXCESS:
+        excess = small_excess(row, active, centre, scale)
+        closer = (
+            value if row.in_parts else sum_largest(scores, row.n, row.k, centre, centre, tau * excess, 1.0)
+        )
+        value = closer if abs(closer) < math.inf else value
+    return excess if row.in_parts else value, log_ratio
 
 
 def solve_rows(batch: Batch) -> int:
     for j in range(batch.pending.size):
-        row = row_of(batch, batch.pending[j])
+        r = batch.pending[j]
+        row = row_of(batch, r)
         scores = rivals(row)
         centre = centre_of(row, scores, row.n)
-        value = _solve(row, scores, centre, row.k * batch.tau if row.label >= 0 else batch.tau)
-        batch.values[batch.pending[j]] = finish(row, centre, value, batch.tau, batch.alpha)
+        value, log_ratio = _solve(row, scores, centre, row.k * batch.tau if row.label >= 0 else batch.tau)
+        batch.values[r] = finish(row, centre, value, batch.tau, batch.alpha)
+        note_centre(batch, r, centre, log_ratio)
     return 0

@@ -1,4 +1,4 @@
-"""The kernels as Python sees them: allocate, split the rows into jobs, and call the compiled entries."""
+"""The kernels as Python sees them: lay out the arrays of each quantity, and hand them to the compiled entries."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 
 from logesp._method import ANY_LAYOUT, Array, Orders, Result
-from logesp._methods.simd import regimes, threads
+from logesp._methods.simd import jobs, regimes, threads
 from logesp._methods.simd.batch import Batch
+from logesp._methods.simd.distribution import COUNT, ENTROPY, LOG_PROB, LOG_SOFTMAX, Parts
 from logesp._methods.simd.lanes.tile import MAX_LANES
-from logesp._methods.simd.regimes import Chain, Regimes, compiled, scratch_size
+from logesp._methods.simd.regimes import Regimes, compiled, scratch_size
 
-#: Scores that repay waking one more thread.
-_SCORES_A_THREAD = 2**16
-#: The most scores in a job, unless one row has more: Ctrl-C is heard between jobs.
-_SCORES_A_JOB = 2**20
-#: A row costs up to about this many scores' worth on top of its own.
-_ROW_COST = 200
 _NO_INTEGERS = np.empty(0, np.int64)
+_NO_BYTES = np.empty((0, 0), np.uint8)
 _NOTHING = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
 
 
@@ -32,7 +28,7 @@ def topk_loss(
 ) -> Result:
     """The gradient is divided by ``divisor``, which spares a mean its own pass."""
     labels = np.ascontiguousarray(labels, np.int64)
-    return _solve(regimes.LOSS, scores, None, labels, k, tau, alpha, divisor, want_grad)
+    return _solve(regimes.WITH_RATIO, scores, None, labels, k, tau, alpha, divisor, want_grad)
 
 
 def hessian_k(
@@ -50,6 +46,46 @@ def topk_loss_hessian(*arguments: Any) -> Result:
     return loss_hessian.topk_loss_hessian(sys.modules[__name__], *arguments)
 
 
+def log_softmax_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    return _in_parts(LOG_SOFTMAX, scores, _NO_BYTES, k, tau, True)[1], None
+
+
+def entropy_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    return _in_parts(ENTROPY, scores, _NO_BYTES, k, tau, True)[0], None
+
+
+def log_prob_k(scores: Array, chosen: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    return _in_parts(LOG_PROB, scores, _as_bytes(chosen), k, tau, want_grad)
+
+
+def subset_sizes(scores: Array, chosen: Array) -> Array:
+    """NumPy's own sum of booleans would cost as much as log P(A) does."""
+    nothing, chosen = _NOTHING[scores.itemsize == 8], jobs.packed(_as_bytes(chosen))
+    counts = np.empty(len(chosen), np.int64)
+    parts = Parts(COUNT, nothing, chosen, counts, nothing, nothing.ravel(), nothing, 1.0)
+    compiled(regimes.DISTRIBUTION, scores.dtype)(parts)
+    return counts
+
+
+def sample_k(scores: Array, seeds: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    """0 for each row, or NaN if it has no distribution; and in place of a gradient, the draw."""
+    (rows, n), nothing = scores.shape, _NOTHING[scores.itemsize == 8]
+    values, draws = np.empty(rows, scores.dtype), np.empty((rows, n), scores.dtype)
+    chain, orders = regimes.DRAWS.for_orders(n, k, False)
+    arrays = (
+        scores,
+        nothing,
+        draws,
+        values,
+        orders,
+        _NO_INTEGERS,
+        np.ascontiguousarray(seeds, np.int64),
+        nothing,
+    )
+    jobs.solve(regimes.DRAWS, chain, arrays, (n, 1, 1, tau, 0.0, 0.0))
+    return values, draws
+
+
 def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
     (rows, n), dtype, nothing = scores.shape, scores.dtype, _NOTHING[scores.itemsize == 8]
     solve_rows, values = compiled(regimes.ALL_ORDERS, dtype), np.empty((rows, n + 1), dtype)
@@ -59,9 +95,12 @@ def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
         for r in numbers:
             ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
             reals, integers = (ranked, nothing, values[r : r + 1], values[r]), (_NO_INTEGERS,) * 3
-            solve_rows(Batch(*reals, *integers, scratch, n, 1, 1, tau, 0.0, 0.0))
+            solve_rows(Batch(*reals, *integers, nothing, _NO_INTEGERS, scratch, n, 1, 1, tau, 0.0, 0.0))
 
     threads.share(work, range(rows), min(threads.allowed(), rows))
+    # Where one subset dominates and F is nearly 0, the kernel for one order keeps more of its digits.
+    for r, order in np.argwhere(np.abs(values[:, 1:]) < tau / 2).tolist():
+        values[r, order + 1] = logsumexp_k(scores[r : r + 1], order + 1, tau, False)[0][0]
     return values, None
 
 
@@ -86,28 +125,15 @@ def _solve(
     """The scores are a matrix, or a stack of matrices whose gradient is stacked likewise."""
     shape, dtype, n = scores.shape, scores.dtype, scores.shape[-1]
     rows, nothing = scores.size // n, _NOTHING[dtype.itemsize == 8]
-    chain, orders = (
-        plan.for_order(n, k, tau == 0) if isinstance(k, int) else (None, np.ascontiguousarray(k, np.int64))
-    )
+    chain, orders = plan.for_orders(n, k, tau == 0)
     stride, vectors = 1, nothing if vectors is None else vectors
     if len(shape) > 2 or not scores.flags.c_contiguous:
         stride = shape[-2] if chain == (plan.short,) and _is_interleaved(scores) else 1
         scores, vectors = _as_matrix(scores, stride), _as_matrix(vectors, stride) if vectors.size else vectors
     grad_stride = stride if want_grad == ANY_LAYOUT else 1
     values, grads = np.empty(rows, dtype), np.empty(scores.shape, dtype) if want_grad else nothing
-    arrays, numbers = (
-        (scores, vectors, grads, values, orders, labels),
-        (n, stride, grad_stride, tau, alpha, divisor),
-    )
-
-    cost = rows * (n + min(4 * n, _ROW_COST))
-    workers = 1 if cost < 2 * _SCORES_A_THREAD else min(threads.allowed(), rows, cost // _SCORES_A_THREAD)
-    if workers == 1 and cost <= _SCORES_A_JOB:
-        _run(plan, chain, *arrays, np.arange(rows, dtype=np.int64), np.empty(scratch_size(n), dtype), numbers)
-    else:
-        # A few jobs each, so that a thread that starts late does not hold up the rest.
-        step = -(-rows // max(1 if workers == 1 else 4 * workers, cost // _SCORES_A_JOB))
-        threads.share(partial(_work, plan, chain, arrays, numbers, step), range(0, rows, step), workers)
+    arrays = scores, vectors, grads, values, orders, labels, _NO_INTEGERS, nothing
+    jobs.solve(plan, chain, arrays, (n, stride, grad_stride, tau, alpha, divisor))
 
     if not want_grad:
         return values, None
@@ -116,37 +142,34 @@ def _solve(
     return values, grads if grads.shape == shape else grads.reshape(shape)
 
 
-def _work(
-    plan: Regimes,
-    chain: Chain | None,
-    arrays: tuple[Array, ...],
-    numbers: Any,
-    step: int,
-    starts: Iterator[int],
-) -> None:
-    """Take jobs of ``step`` rows while there are any."""
-    (n, stride, *_), (*by_row, orders, labels), rows = numbers, arrays, len(arrays[3])
-    scratch = np.empty(scratch_size(n), arrays[0].dtype)
-    for start in starts:
-        pending = np.arange(start, min(start + step, rows), dtype=np.int64)
-        if stride > 1:  # Interleaved rows cannot be sliced apart.
-            _run(plan, chain, *arrays, pending, scratch, numbers)
-        else:
-            own = slice(start, start + step)
-            parts = *(array[own] for array in by_row), orders if chain else orders[own], labels[own]
-            _run(plan, chain, *parts, pending - start, scratch, numbers)
+def _in_parts(
+    question: int, scores: Array, chosen: Array, k: Orders, tau: float, want_chances: bool
+) -> tuple[Array, Array]:
+    """What `distribution` makes of the parts of F: a number for each row, and one for each score."""
+    shape, dtype, n = scores.shape, scores.dtype, scores.shape[-1]
+    scores, nothing, wants_ratio = (
+        scores.reshape(-1, n),
+        _NOTHING[dtype.itemsize == 8],
+        question == LOG_SOFTMAX,
+    )
+    plan = regimes.WITH_RATIO if wants_ratio else regimes.F
+    chain, orders = plan.for_orders(n, k, tau == 0)
+    values, centres = np.empty(len(scores), dtype), np.empty((len(scores), 1 + wants_ratio), dtype)
+    chances = np.empty(scores.shape, dtype) if want_chances else nothing
+
+    def finish(own: slice) -> None:
+        inputs = jobs.packed(scores[own]), jobs.packed(chosen[own]), orders if chain else orders[own]
+        compiled(regimes.DISTRIBUTION, dtype)(
+            Parts(question, *inputs, chances[own], values[own], centres[own], tau)
+        )
+
+    arrays = scores, nothing, chances, values, orders, _NO_INTEGERS, _NO_INTEGERS, centres
+    jobs.solve(plan, chain, arrays, (n, 1, 1, tau, 0.0, 0.0), finish)
+    return values, chances.reshape(shape) if want_chances else None
 
 
-def _run(plan: Regimes, chain: Chain | None, *arguments: Any) -> None:
-    """The arguments are the arrays of a `Batch`, and then a tuple of its numbers."""
-    scores, vectors, grads, values, orders, labels, pending, scratch, numbers = arguments
-    scores, vectors = _packed(scores), _packed(vectors)
-    for entries, left in ((chain, pending),) if chain else plan.groups(numbers[0], orders, numbers[3] == 0):
-        for entry in entries:
-            batch = Batch(scores, vectors, grads, values, orders, labels, left, scratch, *numbers)
-            if not (count := compiled(entry, scores.dtype)(batch)):
-                break
-            left = left[:count]
+def _as_bytes(chosen: Array) -> Array:
+    return chosen.reshape(-1, chosen.shape[-1]).view(np.uint8)
 
 
 def _as_matrix(array: Array, stride: int) -> Array:
@@ -161,8 +184,3 @@ def _is_interleaved(scores: Array) -> bool:
         return False
     flags = scores.swapaxes(-1, -2).flags
     return bool(flags.c_contiguous and flags.aligned)
-
-
-def _packed(matrix: Array) -> Array:
-    flags = matrix.flags
-    return matrix if flags.c_contiguous and flags.aligned else matrix.copy()

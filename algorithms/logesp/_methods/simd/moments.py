@@ -111,7 +111,9 @@ def sum_moments(
 
 @inline
 def add_probability(weight: Vector, signed_q: Vector, correction: Vector, share: float) -> Vector:
-    """share·P(heads) + correction, adding the 1 of a high coin last."""
+    """share·P(heads) + correction, adding the 1 of a high coin last; or for SIGNED, not at all."""
+    if math.copysign(1.0, share) < 0:
+        return copysign(signed_q + correction, weight)
     return where(signbit(weight), full_like(weight, share), 0.0) + fma(signed_q, share, correction)
 
 

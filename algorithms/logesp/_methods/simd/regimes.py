@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from logesp._method import Array
+from logesp._method import Array, Orders
 from logesp._methods.simd import jit
-from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, batch_type
+from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, batch_type
+from logesp._methods.simd.distribution import parts_type
 from logesp._methods.simd.head import MAX_K
 from logesp._methods.simd.lanes.blocks import BLOCK
 from logesp._methods.simd.lanes.product import SHRINK
@@ -26,6 +27,8 @@ class Entry:
 
     module: str
     description: str
+    #: The Numba type of its one argument, for scores of a dtype.
+    argument: Callable[[np.dtype[Any]], Any] = batch_type
 
 
 #: Entries that take a row in turn, until one solves it.
@@ -36,14 +39,14 @@ Chain = tuple[Entry, ...]
 def _dispatcher(entry: Entry, dtype: np.dtype[Any]) -> Any:
     function = import_module(f"{__package__}.{entry.module}").solve_rows
     return jit.entry(
-        function, (batch_type(dtype),), dtype.name, f"the {dtype} kernel for {entry.description}"
+        function, (entry.argument(dtype),), dtype.name, f"the {dtype} kernel for {entry.description}"
     )
 
 
 @cache
-def compiled(entry: Entry, dtype: np.dtype[Any]) -> Callable[[Batch], int]:
+def compiled(entry: Entry, dtype: np.dtype[Any]) -> Callable[[Any], int]:
     """It does not check the types of the batch's arrays."""
-    return _dispatcher(entry, dtype).get_overload((batch_type(dtype),))  # type: ignore[no-any-return]
+    return _dispatcher(entry, dtype).get_overload((entry.argument(dtype),))  # type: ignore[no-any-return]
 
 
 def compile_ahead(entry: Entry, dtype: np.dtype[Any]) -> str | None:
@@ -68,7 +71,7 @@ class Regimes:
     hard: Entry
     small: Entry
     large: Entry
-    #: 1 for the loss, whose k-th largest counts on either side.
+    #: 1 where σ_k/σ_{k−1} is wanted, as by the loss: the k-th largest then counts on either side.
     overlap: int = 0
 
     def _short_orders(self, n: int) -> tuple[int, int]:
@@ -80,13 +83,20 @@ class Regimes:
         below, above = self._short_orders(n)
         if not below < k < above:
             return (self.short,)
-        if is_hard or k in (0, n):
+        if (is_hard and self.hard is not self.large) or k in (0, n):
             return (self.hard,)
         return (self.small, self.large) if k <= MAX_K else (self.large,)
 
+    def for_orders(self, n: int, k: Orders, is_hard: bool) -> tuple[Chain | None, Array]:
+        """The chain if there is only one k, and k as an entry takes it."""
+        return (
+            self._for_order(n, k, is_hard)
+            if isinstance(k, int)
+            else (None, np.ascontiguousarray(k, np.int64))
+        )
+
     @lru_cache(maxsize=1024)  # noqa: B019  The instances are constants.
-    def for_order(self, n: int, k: int, is_hard: bool) -> tuple[Chain, Array]:
-        """The chain for one k, and that k as an entry takes it."""
+    def _for_order(self, n: int, k: int, is_hard: bool) -> tuple[Chain, Array]:
         return self.chain(n, k, is_hard), np.array([k], np.int64)
 
     def groups(self, n: int, orders: Array, is_hard: bool) -> list[tuple[Chain, Array]]:
@@ -103,7 +113,7 @@ F = Regimes(
     Entry("small_k", "small k"),
     Entry("large_k", "any k"),
 )
-LOSS = replace(F, overlap=1)
+WITH_RATIO = replace(F, overlap=1)
 _ANY_HESSIAN = Entry("large_k_hessian", "the Hessian at any k")
 HESSIAN = Regimes(
     Entry("lanes.hessian", "the Hessian on short rows"),
@@ -112,8 +122,19 @@ HESSIAN = Regimes(
     _ANY_HESSIAN,
 )
 ALL_ORDERS = Entry("all_orders", "all orders at once")
+DISTRIBUTION = Entry("distribution", "log-probabilities and entropy", parts_type)
+_ANY_DRAW = Entry("draws.large_k", "draws at any k")
+DRAWS = Regimes(
+    Entry("draws.short", "draws from short rows"),
+    _ANY_DRAW,
+    Entry("draws.small_k", "draws at small k"),
+    _ANY_DRAW,
+)
 
-ENTRIES = F.short, F.hard, F.small, F.large, HESSIAN.short, HESSIAN.small, HESSIAN.large, ALL_ORDERS
+ENTRIES = (
+    *(F.short, F.hard, F.small, F.large, HESSIAN.short, HESSIAN.small, HESSIAN.large, ALL_ORDERS),
+    *(DISTRIBUTION, DRAWS.short, DRAWS.small, DRAWS.large),
+)
 
 
 @lru_cache(maxsize=MAX_SHORT)

@@ -21,9 +21,9 @@ def scale_for(row: Pointer, tau: float) -> Scale:
     if tau >= by_precision(row, 2.0**-80, 2.0**-900):
         return Scale(1.0, LOG2_E / tau)
     lift = by_precision(row, 2.0**60, 2.0**200)
-    # Distinct float32 differ by 2⁻¹⁴⁹ or more, so below this τ every weight is already 0 or 1.
-    lowest = by_precision(row, 2.0**-170, 0.0)
-    return Scale(lift, LOG2_E / ((tau if tau > lowest else lowest) * lift))
+    # Below this, the least gap between two numbers already gives a weight of 0. So τ = 0 is no exception.
+    lowest = by_precision(row, 2.0**-110, 2.0**-900)
+    return Scale(lift, LOG2_E / (tau * lift if tau * lift > lowest else lowest))
 
 
 @inline

@@ -7,52 +7,31 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.batch import Batch, Row, row_of
-from logesp._methods.simd.elementary import exp2
+from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
 from logesp._methods.simd.head import (
     HEAD_SPACE,
     LANES,
+    TWICE_HEAD_SPACE,
     Head,
-    find_head,
     multiply_head,
     one_hot,
     plus_largest,
-    trim_head,
+    small_excess,
+    tail_of,
+    weighed_head,
     write_head_gradient,
 )
-from logesp._methods.simd.jit import inline, kernel, macro
+from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.loss import loss_and_slope
-from logesp._methods.simd.scale import log_odds, scale_for
-from logesp._methods.simd.tail import MAX_DEGREE, Tail, multiply_tail, series_length, tail_gradient
-from logesp._methods.simd.underflow import start_flushing, stop_flushing
+from logesp._methods.simd.tail import MAX_DEGREE, multiply_tail, series_length, tail_gradient
 from logesp._methods.simd.vector import (
     Pointer,
     clear,
-    lane,
-    load_before,
     local,
-    native,
-    offset,
     store,
-    width,
 )
 
-#: The tail is compiled for this degree too, so that the commonest k do not pay for the largest.
-SHORT_DEGREE = 5
-_UNSOLVED = (False, 0.0)
-TWICE_HEAD_SPACE = 2 * HEAD_SPACE
-
-
-@kernel
-def _tail_polynomial(
-    tail: Tail, k: int, out: Pointer, grad: Pointer, want_grad: bool, scratch: Pointer
-) -> None:
-    state = start_flushing()
-    if k <= SHORT_DEGREE:
-        multiply_tail(tail, out, grad, want_grad, scratch, SHORT_DEGREE)
-    else:
-        multiply_tail(tail, out, grad, want_grad, scratch, MAX_DEGREE)
-    stop_flushing(state)
+_UNSOLVED = (False, 0.0, 0.0, 0.0)
 
 
 @inline
@@ -80,28 +59,17 @@ def head_and_tail(
 
     Writes the tail's polynomial, and leaves its weights as ``multiply_tail`` does.
     """
-    fits, threshold, size = find_head(row, space, places)
-    head_weights = offset(space, HEAD_SPACE)
-    size, threshold, centre = trim_head(row.k, space, places, size if fits else 0, threshold)
-    scale, like = scale_for(space, temperature), native(space, -math.inf)
-    limit = lane(exp2(log_odds(native(space, threshold), centre, scale)), 0)
-    head, has_tail = Head(space, places, head_weights, size, centre, limit), limit > 0
-    # Near ties at a τ under 1e-24 are too rare to cost every row a multiplication.
-    if not (fits and abs(centre) < math.inf) or (has_tail and scale.lift != 1):
-        return False, False, head
-
-    for i in range(0, size, width(like)):
-        store(head_weights, i, exp2(-abs(log_odds(load_before(space, i, size, like), centre, scale))))
+    fits, head = weighed_head(row, temperature, space, places)
     store(coefficients, 0, one_hot(0, 1.0))
+    has_tail = fits and head.tail_limit > 0
     if has_tail:
-        tail = Tail(row.scores, row.n, row.label, places, size, centre, scale.rate)
-        _tail_polynomial(tail, row.k, coefficients, weights, row.want_grad, last)
-    return True, has_tail, head
+        multiply_tail(tail_of(row, head), row.k, coefficients, weights, row.want_grad, last)
+    return fits, has_tail, head
 
 
 @macro
-def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
-    """Whether this regime can solve the row; and if so F, or the loss if there is a label."""
+def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float, float, float]:
+    """Whether this regime can solve the row; F, its excess or the loss; the centre; and log(σ_k/σ_{k−1})."""
     n, k, grad, ratio = row.n, row.k, row.grad, row.label >= 0
     space, places, coefficients = (
         local(grad, TWICE_HEAD_SPACE),
@@ -116,11 +84,13 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
     prefixes, centre = local(one_hot(0, 1.0), HEAD_SPACE), head.centre
     multiply_head(head, coefficients, prefixes)
 
+    whole = coefficients[k]
+    log_ratio = math.log(whole / coefficients[k - 1]) if ratio or row.in_parts else 0.0
     if ratio:
-        log_ratio = math.log(coefficients[k] / coefficients[k - 1])
         value, gain = loss_and_slope(row, centre, log_ratio, tau, alpha)
     else:
-        value, gain = plus_largest(head, k, tau * math.log(coefficients[k])), 1.0
+        excess = math.log(whole) if whole > 1.25 else small_excess(head, prefixes)
+        value, gain = excess if row.in_parts else plus_largest(head, k, tau * excess), 1.0
     if not abs(value) < math.inf:
         return _UNSOLVED
 
@@ -129,17 +99,18 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float]:
             _write_tail_gradient(row, head, coefficients, gain)
         else:
             clear(grad, n)
-        write_head_gradient(head, k, coefficients, prefixes, ratio, gain, grad)
+        write_head_gradient(row, head, coefficients, prefixes, gain)
         if ratio:
             grad[row.label] = 0.0 - gain
-    return True, value
+    return True, value, centre, log_ratio
 
 
 def solve_rows(batch: Batch) -> int:
     left = 0
     for j in range(batch.pending.size):
         r = batch.pending[j]
-        solved, batch.values[r] = _solve(row_of(batch, r), batch.tau, batch.alpha)
+        solved, batch.values[r], centre, log_ratio = _solve(row_of(batch, r), batch.tau, batch.alpha)
+        note_centre(batch, r, centre, log_ratio)
         batch.pending[left] = r
         left += not solved
     return left

@@ -10,10 +10,10 @@ import numpy as np
 from logesp._methods.simd.batch import Batch, Row, row_of, scratch_row
 from logesp._methods.simd.direction import scales_for
 from logesp._methods.simd.elementary import fold
-from logesp._methods.simd.head import HEAD_SPACE, LANES, Head, multiply_head, one_hot
+from logesp._methods.simd.head import HEAD_SPACE, LANES, TWICE_HEAD_SPACE, Head, multiply_head, one_hot
 from logesp._methods.simd.jit import inline, kernel, macro
-from logesp._methods.simd.small_k import SHORT_DEGREE, TWICE_HEAD_SPACE, head_and_tail
-from logesp._methods.simd.tail import CHUNK, MAX_DEGREE, series_length
+from logesp._methods.simd.small_k import head_and_tail
+from logesp._methods.simd.tail import CHUNK, MAX_DEGREE, SHORT_DEGREE, series_length
 from logesp._methods.simd.underflow import start_flushing, stop_flushing
 from logesp._methods.simd.vector import (
     Pointer,

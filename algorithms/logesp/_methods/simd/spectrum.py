@@ -170,4 +170,4 @@ def near_gradient(table: Pointer, angles: int, share: float, near: Pointer, near
             denominator = fma(y * y, table[SIN2_HALF + j], table[COS2_HALF + j])
             correction += fma(y, table[IMAG + j], table[REAL + j]) / denominator
         value = add_probability(weight, signed_q, v * correction, share)
-        store(near, i, minimum(maximum(value, 0.0), 1.0))
+        store(near, i, minimum(maximum(value, 0.0 if math.copysign(1.0, share) > 0 else -1.0), 1.0))

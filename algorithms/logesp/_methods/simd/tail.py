@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel, macro
+from logesp._methods.simd.underflow import start_flushing, stop_flushing
 from logesp._methods.simd.vector import (
     Pointer,
     Vector,
@@ -30,6 +31,8 @@ from logesp._methods.simd.vector import (
 )
 
 MAX_DEGREE = 10
+#: The tail is compiled for this degree too, so that the commonest k do not pay for the largest.
+SHORT_DEGREE = 5
 #: Vectors between folds into double. More would let the rounding errors of tied scores add up.
 _BLOCK = 32
 #: Scores weighed at a time: whole blocks, and few enough to be multiplied while they are still in the cache.
@@ -58,7 +61,7 @@ def _gain(product: Pointer, factor: Pointer, j: int, start: Vector) -> Vector:
 
 
 @kernel
-def _weigh_chunk(tail: Tail, start: int, weights: Pointer) -> None:
+def weigh_chunk(tail: Tail, start: int, weights: Pointer) -> None:
     """Write w = 2^((s − c)·rate) for the chunk at ``start``, and 0 for what is not in the tail."""
     masked, scores, n = fourfold(weights, -math.inf), offset(tail.row, start), min(tail.n - start, CHUNK)
     for i in range(0, n, width(masked)):
@@ -71,7 +74,7 @@ def _weigh_chunk(tail: Tail, start: int, weights: Pointer) -> None:
 
 
 @macro
-def multiply_tail(
+def _multiply_to_degree(
     tail: Tail, coefficients: Pointer, grad: Pointer, want_grad: bool, scratch: Pointer, degree: int
 ) -> None:
     """Write coefficients 1 to degree of Π(1 + w·z).
@@ -91,7 +94,7 @@ def multiply_tail(
         within = start % CHUNK
         if within == 0:
             weights = offset(grad, start) if want_grad and start + CHUNK < n else scratch
-            _weigh_chunk(tail, start, weights)
+            weigh_chunk(tail, start, weights)
         for j in range(degree):
             block[j] = like
         for i in range(within, within + min(n - start, _BLOCK * lanes), 2 * lanes):
@@ -122,6 +125,17 @@ def multiply_tail(
         distance //= 2
     for j in range(degree):
         coefficients[j + 1] = lane(product[j], 0)
+
+
+@kernel
+def multiply_tail(tail: Tail, k: int, out: Pointer, grad: Pointer, want_grad: bool, scratch: Pointer) -> None:
+    """`_multiply_to_degree`, for a degree of k or more."""
+    state = start_flushing()
+    if k <= SHORT_DEGREE:
+        _multiply_to_degree(tail, out, grad, want_grad, scratch, SHORT_DEGREE)
+    else:
+        _multiply_to_degree(tail, out, grad, want_grad, scratch, MAX_DEGREE)
+    stop_flushing(state)
 
 
 @inline

@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from logesp._methods.simd.intrinsic import (
+    I8,
     I32,
     I64,
     NATIVE_BITS,
@@ -46,6 +47,7 @@ def _define_operators() -> None:
         binary(getattr(operator, name), mask_of, "fcmp_ordered", relation)
     binary(operator.and_, same, "and_")
     binary(operator.or_, same, "or_")
+    binary(operator.xor, same, "xor")
     define(operator.invert, same, lambda b, mask: b.not_(mask), [VectorType])
     define(operator.neg, same, lambda b, x: b.fneg(x), [VectorType])
     define(abs, same, lambda b, x: b.elementwise("fabs", x), [VectorType])
@@ -142,6 +144,13 @@ def load_before(b: Builder, pointer: Any, index: Any, stop: Any, fill: Any) -> A
             name = f"masked.load.{suffix(kind)}.p0"
             b.store(b.intrinsic(name, kind, source, I32(1), b.lanes_before(left, kind), fill), result)
     return b.load(result)
+
+
+@returns(lambda pointer, index, stop, like: mask_of(like))
+def load_flags(b: Builder, pointer: Any, index: Any, stop: Any, like: Any) -> Any:
+    """Which of the bytes before ``pointer[stop]`` are not 0, for as many lanes as ``like`` has."""
+    none = ir.VectorType(I8, like.type.count)(None)
+    return b.icmp_unsigned("!=", load_before(b, pointer, index, stop, none), none)
 
 
 @returns(always(types.none))
@@ -316,9 +325,10 @@ def tally(b: Builder, counts: Any, mask: Any) -> Any:
 
 @returns(same)
 def exponent(b: Builder, x: Any) -> Any:
-    """⌊log₂ x⌋ of positive, normal doubles."""
-    biased = b.lshr(*b.alike(b.as_integers(x), I64(52)))
-    return b.fsub(*b.alike(b.sitofp(b.trunc(biased, ir.VectorType(I32, x.type.count)), x.type), I64(1023)))
+    """⌊log₂ x⌋ of positive, normal numbers."""
+    places, bias = (I32(23), I64(127)) if bit_width(x.type) == 32 else (I64(52), I64(1023))
+    biased = b.lshr(*b.alike(b.as_integers(x), places))
+    return b.fsub(*b.alike(b.sitofp(b.trunc(biased, ir.VectorType(I32, x.type.count)), x.type), bias))
 
 
 # Across lanes

@@ -11,20 +11,25 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from logesp._arrays import dominance, loss_hessian, portable
 from logesp._arrays import hard as shared_hard
-from logesp._arrays import loss_hessian, portable
 from logesp._arrays.ops import largest_order
 from logesp._method import Orders, Result
 from logesp._methods.torch import hard, head_and_tail, hessian, large_k, results
 
 #: The arrays of one chunk take at most so many times the bytes of all the scores, or else the second.
 _WORKING_SHARE, _WORKING_BYTES = 3.5, 2**21
+#: Bytes that the caller and autograd hold for each row, which tell on the very shortest.
+_KEPT_A_ROW = 16
 #: Up to this k, a head and a tail take the fewest operations on rows of any length.
 _SMALL_K = 8
 
 
 def logsumexp_k(scores: Tensor, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _solve("logsumexp_k", scores, (), k, tau, want_grad)
+    value, grad = _solve("logsumexp_k", scores, (), k, tau, want_grad)
+    if scores.is_cpu and not scores.requires_grad and (value.abs() < tau / 2).any():
+        dominance.refine(value.numpy(), scores.numpy(force=True), k, tau)
+    return value, grad
 
 
 def topk_loss(scores: Tensor, labels: Tensor, k: Orders, tau: float, alpha: float, want_grad: bool) -> Result:
@@ -73,7 +78,7 @@ def _in_chunks(
 ) -> Result:
     """Apply ``solve(scores, *operands, k)``, whose arrays and results take so many bytes a row."""
     rows, whole_bytes = scores.shape[0], scores.numel() * scores.itemsize
-    budget = max(_WORKING_SHARE * whole_bytes, _WORKING_BYTES)
+    budget = max(_WORKING_SHARE * whole_bytes - _KEPT_A_ROW * rows, _WORKING_BYTES)
 
     def chunk(own: slice) -> Result:
         # A sum along a strided axis would be taken in order, and so less accurately.

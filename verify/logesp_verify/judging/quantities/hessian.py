@@ -33,4 +33,7 @@ HESSIAN = Quantity(
     # A tolerance is on the scale of the largest variance that a score can have.
     relaxed=lambda exact, *arguments: replace(exact, variance=np.full_like(exact.variance, 0.25)),
     per_score=True,
+    invoke=lambda function, scores, vector, k, tau, **options: function(
+        scores, k, tau, vector=vector, **options
+    ),
 )

@@ -23,7 +23,7 @@ class Quantity:
     function, operands, parameters
         The library's public function, and the names of its arguments besides the scores, k and τ.
     value_measure, grad_measure
-        The chief measures of error, for the value and for the gradient.
+        The chief measures of error, for the value and for the gradient. The second is empty if it has none.
     exact, exact_seconds
         The reference's answer for a row's arguments, and its estimated cost.
     errors
@@ -40,7 +40,13 @@ class Quantity:
     has_laws
         Whether the identities in ``laws`` are about it.
     per_score
-        Whether its value has an entry for each score. It then has no gradient, and its operands are keywords.
+        Whether its value has an entry for each score. It then has no gradient.
+    invoke
+        Without a gradient, ``invoke(function, scores, *operands, k, tau, **options)`` calls the library.
+    form
+        ``form(scores)`` gives the shape and dtype of its value, if they are not as the scores' would suggest.
+    is_random
+        Whether its value is many draws. These are a batch in themselves, so it is given no other.
     """
 
     name: str
@@ -63,3 +69,10 @@ class Quantity:
     relaxed: Callable[..., Any] = lambda exact, *arguments: exact
     has_laws: bool = False
     per_score: bool = False
+    invoke: Callable[..., Array] = lambda function, *arguments, **options: function(*arguments, **options)
+    form: Callable[[Array], tuple[tuple[int, ...], np.dtype[Any]]] | None = None
+    is_random: bool = False
+
+    @property
+    def has_gradient(self) -> bool:
+        return bool(self.grad_measure)

@@ -73,9 +73,9 @@ def buffer_size(n: int) -> int:
 
 
 @inline
-def sign_and_few(n: int, k: int, is_loss: bool) -> tuple[float, int]:
-    """The loss must be centred on the k-th largest, so that is among its few either way."""
-    return (1.0, k) if 2 * k <= n else (-1.0, n - k + is_loss)
+def sign_and_few(n: int, k: int, wants_ratio: bool) -> tuple[float, int]:
+    """σ_k/σ_{k−1} must be centred on the k-th largest, so for that ratio it is among the few either way."""
+    return (1.0, k) if 2 * k <= n else (-1.0, n - k + wants_ratio)
 
 
 @kernel

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from logesp._methods.simd.batch import Batch, order_of
-from logesp._methods.simd.elementary import log1p, logarithm, two_sum
+from logesp._methods.simd.active import SIGNED
+from logesp._methods.simd.batch import Batch, note_centre, order_of
+from logesp._methods.simd.elementary import log1p, log_binomial, logarithm, two_sum
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes.product import (
     Side,
@@ -93,8 +94,13 @@ def _value_and_gain(
 
 
 @kernel
-def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tuple[Vector, Vector]:
-    """Σ A_m·B_m less its first term, which is 1; and Σ A_{m+1}·B_m."""
+def _multiply_out(
+    few: Side, many: Side, is_loss: bool, one_fewer: bool, want_grad: bool
+) -> tuple[Vector, Vector]:
+    """Σ A_m·B_m less its first term, which is 1; and Σ A_{m+1}·B_m.
+
+    The gradient is that of the first sum, or with ``one_fewer`` of the second.
+    """
     state = start_flushing()
     a, b = multiply(few), multiply(many)
     excess = fewer = widen(full_like(a[0], 0.0))
@@ -110,6 +116,10 @@ def _multiply_out(few: Side, many: Side, is_loss: bool, want_grad: bool) -> tupl
             ratio, below = narrow((1.0 + excess) / fewer, a[0]), full_like(a[0], 0.0)
             for m in range(few.degree + 1):
                 a[m], b[m], below = fma(-ratio, opaque(a)[m + 1], a[m]), fma(ratio, below, -b[m]), b[m]
+        elif one_fewer:
+            below = full_like(a[0], 0.0)
+            for m in range(few.degree + 1):
+                a[m], b[m], below = opaque(a)[m + 1], below, b[m]
         pull_back(many, a)
         pull_back(few, b)
     stop_flushing(state)
@@ -124,6 +134,15 @@ def _write_shares(side: Side, is_loss: bool, of_moved: bool, reciprocal: Vector,
         side.weights[i] = gain * (
             side.weights[i] * reciprocal if is_loss else chosen[i] / (side.weights[i] + side.kept[i])
         )
+
+
+@kernel
+def _write_signed_chances(side: Side, of_moved: bool) -> None:
+    """Replace the weights by π or by π − 1, whichever is smaller."""
+    chosen, passed_over = (side.weights, side.kept) if of_moved else (side.kept, side.weights)
+    for i in range(side.size):
+        heads, tails = chosen[i], passed_over[i]
+        side.weights[i] = where(tails < heads, -tails, heads) / (heads + tails)
 
 
 @inline
@@ -142,11 +161,12 @@ def _write_hard_shares(
     split: Split,
     ties: Vector,
     is_loss: bool,
+    share: float,
     gain: Vector,
     out: Pointer,
 ) -> None:
     """The gradient at τ = 0, where the ties share the places that are left."""
-    above = gain * (0.0 if is_loss else 1.0)
+    above = gain * share
     at = (full_like(gain, 1.0) if is_loss else split.places if sign > 0 else ties - split.places) / ties
     for i in range(n):
         chosen = scores[i] * sign > split.centre * sign
@@ -155,6 +175,7 @@ def _write_hard_shares(
 
 def solve_rows(batch: Batch) -> int:
     n, is_loss, want_grad = batch.n, batch.labels.size > 0, batch.grads.size > 0
+    in_parts, wants_ratio = batch.centres.size > 0, is_loss or batch.centres.shape[1] > 1
     numbers = aligned(address(batch.scratch))
     like = native(numbers, 0.0)
     lanes, scores = width(like), view(numbers, like)
@@ -172,7 +193,7 @@ def solve_rows(batch: Batch) -> int:
     while first < batch.pending.size:
         tile, k = tile_at(batch, first, rows, starts), order_of(batch, batch.pending[first])
         first += tile.size
-        sign, size = sign_and_few(n, k, is_loss)
+        sign, size = sign_and_few(n, k, wants_ratio)
         read(tile, batch.scores, scores)
         for i in range(lanes if is_loss else 0):
             place = batch.labels[rows[i]] * lanes + i
@@ -193,32 +214,46 @@ def solve_rows(batch: Batch) -> int:
             weigh(numbers, n, split.centre, scale, view(weights, numbers))
             moved = locate(scores, n, split, sides, moves)
             move_out(view(weights, numbers), moves, moved)
-            excess, fewer = _multiply_out(few, many, is_loss, want_grad)
+            excess, fewer = _multiply_out(few, many, is_loss, wants_ratio and sign < 0, want_grad)
             top = 1.0 + excess
 
-        poison = widen(split.poison)
-        if is_loss:
+        poison = log_ratio = widen(split.poison)
+        if wants_ratio:
             log_ratio = sign * logarithm(top / fewer, widen(like)) + poison
+        if is_loss:
             value, gain = losses_and_slopes(
                 widen(own[0]), sign * widen(split.centre), log_ratio, k, batch.tau, batch.alpha
             )
             gain *= 1 / batch.divisor
         else:
             candidates, count = (largest, size) if sign > 0 else (scores, n)
-            value, gain = _value_and_gain(candidates, count, sign, split.centre, k, batch.tau * log1p(excess))
-            value, gain = value + poison, gain + poison
+            excess = log1p(excess)
+            value, gain = _value_and_gain(candidates, count, sign, split.centre, k, batch.tau * excess)
+            value, gain = (where(gain > 0.0, excess, math.nan) if in_parts else value) + poison, gain + poison
         for i in range(tile.size):
             batch.values[rows[i]] = lane(value, i)
+        for i in range(tile.size if in_parts else 0):
+            note_centre(batch, rows[i], sign * lane(split.centre, i), lane(log_ratio, i))
+            if is_hard and lane(ties, i) > lane(split.places, i):
+                batch.values[rows[i]] += log_binomial(int(lane(ties, i)), int(lane(split.places, i)))
         if not want_grad:
             continue
 
         if is_hard:
-            _write_hard_shares(scores, n, sign, split, ties, is_loss, narrow(gain, like), weights)
+            share = 0.0 if is_loss else SIGNED if in_parts else 1.0
+            if (
+                wants_ratio and sign < 0 and not is_loss
+            ):  # The centre's own place among the few is a chosen one.
+                split = Split(split.centre, split.places - 1.0, split.poison)
+            _write_hard_shares(scores, n, sign, split, ties, is_loss, share, narrow(gain, like), weights)
+        elif in_parts:
+            _write_signed_chances(many, sign > 0)
+            _write_signed_chances(few, sign < 0)
         else:
             reciprocal = narrow(1.0 / (top * scale_of(few)), like)
             _write_shares(many, is_loss, sign > 0, reciprocal, narrow(gain, like))
             _write_shares(few, is_loss, sign < 0, reciprocal, narrow(gain, like))
-            move_back(view(weights, numbers), moves, moved)
+        move_back(view(weights, numbers), moves, 0 if is_hard else moved)
         for i in range(lanes if is_loss else 0):
             view(weights, numbers)[batch.labels[rows[i]] * lanes + i] = 0.0 - lane(gain, i)
         write(tile if batch.grad_stride == batch.stride else as_rows(tile, lanes), weights, batch.grads)

@@ -1,0 +1,58 @@
+"""What `sample_k` adds to the kernel: seeds, many draws of a row, and the refusal of a row."""
+
+import math
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from logesp import _dispatch, _validate
+from logesp._method import Array, Orders
+from logesp._quantities import SAMPLE, Query
+
+#: How many seeds there are.
+SEEDS = 2**63 - 1
+#: The most scores that are drawn from at a time, unless one row has more.
+_AT_A_TIME = 2**21
+
+
+def seeds(rng: Any, shape: tuple[int, ...]) -> Array:
+    """A seed for each draw, from an integer, a NumPy generator or fresh entropy."""
+    kinds = np.random.Generator, np.random.RandomState, np.random.BitGenerator, np.random.SeedSequence
+    if (seed := _validate.seed(rng)) is None and not (rng is None or isinstance(rng, kinds)):
+        raise TypeError(
+            f"rng={reprlib.repr(rng)} must be an integer seed, or a generator of the scores' library"
+        )
+    if isinstance(rng, np.random.RandomState):
+        return rng.randint(SEEDS, size=shape, dtype=np.int64)
+    return np.random.default_rng(rng if seed is None else seed).integers(SEEDS, size=shape)
+
+
+def on_host(scores: Array, k: Orders, tau: float, seeds: Array) -> Array:
+    """A draw for each seed, from NumPy scores and k that broadcast against the seeds."""
+    n, own = scores.shape[-1], math.prod(scores.shape[:-1])
+    draws = np.empty((seeds.size, n), np.bool_)
+    if not draws.size:
+        return draws.reshape((*seeds.shape, n))
+    rows, flat_seeds, step = scores.reshape(own, n), seeds.reshape(-1), max(_AT_A_TIME // n, 1)
+    sources = np.broadcast_to(np.arange(own).reshape(scores.shape[:-1]), seeds.shape).reshape(-1)
+    orders = k if isinstance(k, int) else np.broadcast_to(k, seeds.shape).reshape(-1)
+    for start in range(0, seeds.size, step):
+        part = slice(start, start + step)
+        query = Query(SAMPLE, orders if isinstance(orders, int) else orders[part], tau, (flat_seeds[part],))
+        status, drawn = _dispatch.solve(
+            "simd", rows[part if own == seeds.size else sources[part]], query, True
+        )
+        if np.isnan(status.sum()):
+            first = start + int(np.isnan(status).argmax())
+            raise _refusal(scores, sources[first], np.broadcast_to(orders, seeds.size)[first])
+        np.greater(drawn, 0, out=draws[part])  # type: ignore[call-overload]
+    return draws.reshape((*seeds.shape, n))
+
+
+def _refusal(scores: Array, number: int, k: int) -> ValueError:
+    index = tuple(map(int, np.unravel_index(number, scores.shape[:-1])))
+    row, name = scores[index], f"row {index if len(index) > 1 else number} of the scores"
+    if np.isnan(row).any():
+        return ValueError(f"{name} holds a NaN, so no subset can be drawn from it")
+    return ValueError(f"{name} has {np.count_nonzero(row > -np.inf)} unmasked score(s), fewer than k={k}")

@@ -1,0 +1,70 @@
+"""Draws for tensors. They are made on the host, so a seed gives the same draws on every device."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from logesp import _validate
+from logesp._backends import draws
+from logesp._backends.torch import ops
+from logesp._backends.torch.context import is_plain
+from logesp._backends.torch.solve import Settings
+from logesp._quantities import SAMPLE
+
+
+def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -> Tensor:
+    k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
+    if (seed := _validate.seed(rng)) is not None:
+        seeds = torch.arange(math.prod(shape), device="cpu").reshape(shape)
+    elif rng is None:
+        seeds = torch.randint(draws.SEEDS, shape, device="cpu")
+    elif isinstance(rng, torch.Generator):
+        seeds = torch.randint(draws.SEEDS, shape, generator=rng, device=rng.device)
+    else:
+        seeds = torch.as_tensor(draws.seeds(rng, shape), device="cpu")
+    numbers = ops.pack(Settings(SAMPLE.name, k, tau.detach() if isinstance(tau, Tensor) else tau, (), "simd"))
+    operator = _sample if is_plain(scores) and not scores.is_meta else torch.ops.logesp.sample
+    return operator(scores.detach(), seeds, orders, k, numbers, seed)
+
+
+def _sample(scores: Tensor, seeds: Tensor, orders: Any, k: int, numbers: Tensor, seed: int | None) -> Tensor:
+    """Given one ``seed``, which the compiler cannot expand, ``seeds`` are places in the stream that it starts."""
+    order = k if orders is None else _validate.orders(orders.numpy(force=True), scores.shape[-1], 0)
+    tau, own = _validate.temperature(numbers.item()), seeds.numpy(force=True)
+    own = own if seed is None else draws.seeds(seed, (own.size,))[own, ...]
+    return torch.from_numpy(draws.on_host(scores.numpy(force=True), order, tau, own)).to(scores.device)
+
+
+def _fake(scores: Tensor, seeds: Tensor, *arguments: Any) -> Tensor:
+    return scores.new_empty((*seeds.shape, scores.shape[-1]), dtype=torch.bool)
+
+
+def _mapped(info: Any, dims: tuple[int | None, ...], *arguments: Any) -> Any:
+    """The mapped dimension goes in front of all those of the seeds."""
+    if dims[ops.NUMBERS] is not None:
+        return ops.one_by_one(torch.ops.logesp.sample, info, dims, arguments)
+    scores, seeds, orders, *rest = (
+        each if dim is None else each.movedim(dim, 0) for each, dim in zip(arguments, dims, strict=True)
+    )
+    seeds = seeds.expand(info.batch_size, *seeds.shape) if dims[1] is None else seeds
+
+    def padded(tensor: Tensor, dim: int | None, ndim: int) -> Tensor:
+        return (
+            tensor
+            if dim is None
+            else tensor.reshape(len(tensor), *[1] * (ndim - tensor.ndim), *tensor.shape[1:])
+        )
+
+    scores, orders = padded(scores, dims[0], seeds.ndim + 1), padded(orders, dims[2], seeds.ndim)
+    return torch.ops.logesp.sample(scores, seeds, orders, *rest), 0
+
+
+ops.register(
+    "sample",
+    "(Tensor scores, Tensor seeds, Tensor? orders, SymInt k, Tensor numbers, SymInt? seed) -> Tensor",
+    _sample,
+    _fake,
+    _mapped,
+)

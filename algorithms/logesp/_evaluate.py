@@ -1,0 +1,101 @@
+"""What every public function does: validate, flatten to rows, solve, and restore the shape.
+
+torch.compile traces all of this.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from logesp import _dispatch, _validate
+from logesp._backends import hessians, operations_for
+from logesp._backends.axes import Axes
+from logesp._backends.base import Operations
+from logesp._backends.layout import Layout, classes_last, flatten
+from logesp._method import Array, Result
+from logesp._quantities import Quantity, Query
+
+
+def _value(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    if rows.shape[0] and rows.shape[1]:
+        return ops.solve(method, rows, query, want_grad)
+    return ops.solve_empty(rows, query, want_grad)
+
+
+def gradient(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    if rows.shape[0] and rows.shape[1]:
+        return None, ops.gradient(method, rows, query)
+    return None, ops.solve_empty(rows, query, True)[1]
+
+
+def matrices(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    return hessians.matrices(ops, method, rows, query), None
+
+
+def products(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    return hessians.products(ops, method, rows, query), None
+
+
+def evaluate(
+    quantity: Quantity,
+    scores: Any,
+    k: Any,
+    tau: Any,
+    axis: Any,
+    method: str,
+    want_grad: bool,
+    operands: tuple[Any, ...] = (),
+    parameters: tuple[Any, ...] = (),
+    part: Callable[[Operations, str, Array, Query, bool], Result] = _value,
+    keepdims: bool = False,
+) -> Any:
+    """Solve for the ``part`` that is wanted."""
+    ops, want_grad = operations_for(scores), bool(want_grad)
+    tau = ops.temperature(tau)
+    if parameters:
+        parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
+    with ops.on_device_of(scores):
+        scores, dtype = ops.working_scores(scores)
+        record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
+        may_stack = record.takes_stacks and quantity.may_stack and part is not matrices
+        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
+        query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
+        if part is matrices:
+            hessians.check_size(math.prod(layout.batch), rows.shape[1])
+
+        if repeats is None:
+            value, grad = part(ops, record.name, rows, query, want_grad)
+        elif (
+            record.has_all_orders
+            and part is _value
+            and not want_grad
+            and repeats.wants_all_orders(ops, rows, query)
+        ):
+            value, grad = repeats.solve_all_orders(ops, record.name, rows, query)
+        else:
+            value, grad = repeats.solve(
+                ops, lambda own, asked: part(ops, record.name, own, asked, want_grad), rows, query
+            )
+
+        if value is not None:
+            value = ops.result(
+                layout.by_score(ops, value) if quantity.per_score else layout.by_row(value), dtype
+            )
+            if keepdims:
+                value = Axes.of(axis, tuple(scores.shape)).split(ops, value[..., None])
+        if grad is None:
+            return value
+        grad = ops.result(layout.by_score(ops, grad), dtype)
+        return grad if value is None else (value, grad)
+
+
+def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any) -> Array:
+    ops, size = operations_for(scores), _validate.sample_shape(size)
+    tau = ops.temperature(tau)
+    with ops.on_device_of(scores):
+        axis, scores = classes_last(ops, ops.working_scores(scores)[0], axis)
+        k, batch = ops.orders(k, scores.shape[-1], 0), tuple(scores.shape[:-1])
+        if not isinstance(k, int):
+            batch = _validate.batch_shape(batch, "k", tuple(k.shape))
+        shape = (*size, *batch)
+        return Layout(shape, axis).by_score(ops, ops.sample(scores, k, tau, shape, rng))
