@@ -11,7 +11,7 @@ from logesp._quantities import ENTROPY, HESSIAN, LOG_PROB, LOG_SOFTMAX, LOSS, F
 def logsumexp_k(
     scores: Any,
     k: Any,
-    tau: float = 1.0,
+    tau: Any = 1.0,
     *,
     axis: int | tuple[int, ...] = -1,
     method: str = "auto",
@@ -61,7 +61,7 @@ def logsumexp_k(
 
 
 def softmax_k(
-    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+    scores: Any, k: Any, tau: Any = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
 ) -> Array:
     """The gradient of `logsumexp_k`: a soft top-k mask, in [0, 1], that sums to k.
 
@@ -80,7 +80,7 @@ def softmax_k(
 
 
 def log_softmax_k(
-    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+    scores: Any, k: Any, tau: Any = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
 ) -> Array:
     """The logarithm of `softmax_k`. It and its gradient stay finite and right where π itself underflows.
 
@@ -97,7 +97,7 @@ def log_softmax_k(
 
 
 def log_prob_k(
-    scores: Any, chosen: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+    scores: Any, chosen: Any, tau: Any = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
 ) -> Any:
     """The log-probability of a subset, (its sum − F)/τ, without the cancellation of that formula.
 
@@ -124,7 +124,7 @@ def log_prob_k(
 
 
 def entropy_k(
-    scores: Any, k: Any, tau: float = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+    scores: Any, k: Any, tau: Any = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
 ) -> Any:
     """The entropy of the random k-subset, in nats, one value a row. It is the derivative of F in τ.
 
@@ -143,7 +143,7 @@ def entropy_k(
 def sample_k(
     scores: Any,
     k: Any,
-    tau: float = 1.0,
+    tau: Any = 1.0,
     *,
     size: int | tuple[int, ...] | None = None,
     rng: Any = None,
@@ -184,9 +184,9 @@ def topk_loss(
     scores: Any,
     labels: Any,
     k: Any,
-    tau: float = 1.0,
+    tau: Any = 1.0,
     *,
-    alpha: float = 1.0,
+    alpha: Any = 1.0,
     axis: int = -1,
     method: str = "auto",
     return_grad: bool = False,
@@ -225,7 +225,7 @@ def topk_loss(
 
 
 def hessian_k(
-    scores: Any, k: Any, tau: float = 1.0, *, vector: Any = None, axis: int = -1, method: str = "auto"
+    scores: Any, k: Any, tau: Any = 1.0, *, vector: Any = None, axis: int = -1, method: str = "auto"
 ) -> Array:
     """The Hessian of `logsumexp_k`, or its product with a vector, which costs O(n) for any k.
 

@@ -57,6 +57,7 @@ def evaluate(
     with ops.on_device_of(scores):
         scores, dtype = ops.working_scores(scores)
         record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
+        name = method if method == "auto" and ops.chooses_late(scores) else record.name
         may_stack = record.takes_stacks and quantity.may_stack and part is not matrices
         layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
         query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
@@ -64,7 +65,7 @@ def evaluate(
             hessians.check_size(math.prod(layout.batch), rows.shape[1])
 
         if repeats is None:
-            value, grad = part(ops, record.name, rows, query, want_grad)
+            value, grad = part(ops, name, rows, query, want_grad)
         elif (
             record.has_all_orders
             and part is _value
@@ -74,7 +75,7 @@ def evaluate(
             value, grad = repeats.solve_all_orders(ops, record.name, rows, query)
         else:
             value, grad = repeats.solve(
-                ops, lambda own, asked: part(ops, record.name, own, asked, want_grad), rows, query
+                ops, lambda own, asked: part(ops, name, own, asked, want_grad), rows, query
             )
 
         if value is not None:

@@ -34,7 +34,8 @@ def refine(values: Array, scores: Array, k: Orders, tau: float) -> None:
 
 def _coefficients(weights: Array, degree: int) -> Array:
     """Coefficients 1 to ``degree`` of Π(1 + w·z), by Newton's identities."""
-    power, sums, found = weights, [], [np.ones(len(weights))]
+    found: list[Array] = [np.ones(len(weights))]
+    power, sums = weights, []
     for m in range(1, degree + 1):
         sums.append(power.sum(1))
         found.append(sum(each * lower for each, lower in zip(sums, reversed(found), strict=True)) / m)

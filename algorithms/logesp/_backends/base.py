@@ -32,6 +32,10 @@ class Operations(ABC):
     def working_scores(self, scores: Any) -> tuple[Array, Any]:
         """The scores in float32 or float64, and the dtype of the result."""
 
+    def chooses_late(self, scores: Array) -> bool:
+        """Whether ``solve`` is to be given "auto" itself, and may then do better than the default."""
+        return False
+
     def on_device_of(self, scores: Array) -> AbstractContextManager[Any]:
         return _ANY_DEVICE
 

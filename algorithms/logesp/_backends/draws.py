@@ -46,7 +46,7 @@ def on_host(scores: Array, k: Orders, tau: float, seeds: Array) -> Array:
         if np.isnan(status.sum()):
             first = start + int(np.isnan(status).argmax())
             raise _refusal(scores, sources[first], np.broadcast_to(orders, seeds.size)[first])
-        np.greater(drawn, 0, out=draws[part])  # type: ignore[call-overload]
+        np.greater(np.asarray(drawn), 0, out=draws[part])
     return draws.reshape((*seeds.shape, n))
 
 

@@ -8,7 +8,7 @@ KINDS = ("largest", "likely", "one swap", "random", "likely", "smallest")
 
 
 def with_subsets(scores: Array, k: int, tau: float) -> tuple[Arguments, Array]:
-    """The arguments, and the row of ``scores`` that each of their rows comes from. Each comes at least twice."""
+    """The arguments, and the row of ``scores`` that each of their rows comes from: each twice or more."""
     rng = np.random.default_rng([scores.shape[1], k, int(np.float64(tau).view(np.uint64))])
     sources, first = np.arange(max(2 * len(scores), 3)) // 2 % len(scores), int(rng.integers(len(KINDS)))
     subsets = [

@@ -14,6 +14,7 @@ from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.gpu import checks, tensor_checks, timing
 from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.sweep.run import Check, Sweep
 
 
@@ -88,9 +89,12 @@ class Tests(Stage):
 
 
 class Verify(Stage):
-    def __init__(self, candidate: Candidate) -> None:
-        self._sweep = Sweep([candidate], plan.Selection(), named=True)
-        super().__init__(f"Verify, {candidate.name}", self._sweep.checks)
+    def __init__(self, candidate: Candidate, shared_code: bool = False) -> None:
+        """The quantities that it has kernels for, or else those that it leaves to the shared array code."""
+        offered = [each for each in QUANTITIES.values() if candidate.offers(each)]
+        names = [each.name for each in offered if candidate.uses_shared_code(each) == shared_code]
+        self._sweep = Sweep([candidate], plan.Selection(quantities=names), named=True)
+        super().__init__(f"Verify, {'the shared code on ' * shared_code}{candidate.name}", self._sweep.checks)
         self._verdicts, self._worst = Counter[str](), dict[str, float]()
 
     def take(self, step: Check) -> None:
@@ -117,6 +121,7 @@ def in_order(with_torch: bool) -> list[Stage]:
         Verify(from_method(find("cupy"))),
         Timings("Other timings", others, with_torch),
         *([Tests("Tensor tests", tensor_checks.CHECKS), Verify(torch_on("cuda"))] if with_torch else []),
+        Verify(from_method(find("cupy")), shared_code=True),
     ]
 
 

@@ -64,6 +64,13 @@ def tensors_of_any_layout_and_precision() -> None:
             assert_allclose(found.cpu().double(), expected, rtol=0, atol=min(32 * eps, max(eps, 1e-4)))
 
 
+def auto_is_the_fused_kernel() -> None:
+    scores = _on_gpu(64, 1000).float()
+    fused, plain = (logesp.softmax_k(scores, 5, method=method).cpu() for method in _METHODS)
+    assert_array_equal(logesp.softmax_k(scores, 5).cpu(), fused)
+    assert_equal(fused.equal(plain), False, "the two methods cannot be told apart")
+
+
 def a_gradient_of_zeros_with_no_memory() -> None:
     """The derivative of sgn is a tensor whose address is 0."""
     for method in _METHODS:
@@ -165,6 +172,7 @@ CHECKS: dict[str, Check] = {
     for check in (
         tensors_on_each_device_and_stream,
         tensors_of_any_layout_and_precision,
+        auto_is_the_fused_kernel,
         a_gradient_of_zeros_with_no_memory,
         the_distribution_and_a_learned_tau,
         nothing_waits_for_the_device,

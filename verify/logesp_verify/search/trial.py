@@ -81,7 +81,8 @@ def assert_holds(
     """Raise AssertionError unless a method passes on one row.
 
     That is on the loss if there is a label, on the Hessian if there is a vector, on log P if there is a
-    ``chosen`` subset, and otherwise on the ``quantity``. ``method`` and the last three arguments are those of ``logesp verify``.
+    ``chosen`` subset, and otherwise on the ``quantity``. ``method`` and the last three arguments are
+    those of ``logesp verify``.
     """
     trial = Trial(QUANTITIES[quantity], Arguments(np.array(scores, dtype)[None], k, tau))
     if label is not None:

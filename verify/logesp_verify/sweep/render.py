@@ -73,7 +73,7 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
     if any(own[axis.name].lowest == 0 for own in methods for axis in (K, REST, TAU)):
         yield "At τ = 0, k = 0 and k = n the four NumPy methods share one routine."
     if any(QUANTITIES[result.quantity].is_random for result in document.results):
-        yield "The errors of sample are standard deviations of counts, of which chance alone gives up to about 5."
+        yield "The errors of sample are standard deviations of counts; chance alone gives up to about 5."
     if baselines := [each for each in shown if not each.decides]:
         scope = ", and saw only everyday logits at k = 5" if baselines[0].everyday_only else ""
         yield f"The baselines are textbook code. They do not affect the outcome{scope}."

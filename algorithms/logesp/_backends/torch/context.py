@@ -17,7 +17,7 @@ def is_recorded(*tensors: Tensor) -> bool:
 
 
 def is_learned(number: Tensor) -> bool:
-    """Whether a derivative may be taken in τ or α. One inside a transform does not show what is wanted of it."""
+    """Whether τ or α may be differentiated. Inside a transform, a tensor does not show what is wanted."""
     if torch.compiler.is_compiling():
         return is_recorded(number) or internals.under_transform()
     return is_recorded(number) or internals.is_transformed(number) or unpack_dual(number).tangent is not None

@@ -1,12 +1,15 @@
 """CUDA tensors through a method that launches by CuPy: on their device, and queued on torch's stream."""
 
+import warnings
 from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from logesp import _dispatch
-from logesp._quantities import Query
+from logesp._methods.cupy.variants import MAX_CLASSES
+from logesp._quantities import F, Query
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,25 @@ class _Stream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
+
+
+def can_solve(scores: Tensor) -> bool:
+    return scores.is_cuda and scores.shape[-1] <= MAX_CLASSES and _works_on(scores.device.index)
+
+
+@cache
+def _works_on(device: int) -> bool:
+    """A CuPy that is too old, or lacks its compiler, must not break a call that did not ask for it."""
+    if torch.version.hip or not _dispatch.find("cupy").available:
+        return False
+    try:
+        solve(
+            "cupy", torch.zeros((1, 2), dtype=torch.float32, device=f"cuda:{device}"), Query(F, 1, 1.0), False
+        )
+    except Exception as error:
+        warnings.warn(f"logesp uses method='torch', since CuPy failed: {error!r}", stacklevel=1)
+        return False
+    return True
 
 
 def solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:

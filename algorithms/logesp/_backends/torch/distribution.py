@@ -26,6 +26,7 @@ def variation_of(solve: Solve, rows: Tensor, query: Query) -> Tensor:
 def _entropy(solve: Solve, x: Tensor, split: Split) -> Tensor:
     """−log P(T) + (1_T − π)·x, for T the k largest. The second factor is the gradient of the first term."""
     log_prob, departures = solve(x, Query(LOG_PROB, 0, 1.0, (split.largest(),)), True)
+    assert departures is not None
     entropy: Tensor = (departures * x.clamp(-FAR, FAR)).sum(1) - log_prob
     return entropy
 

@@ -24,13 +24,13 @@ def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -
         seeds = torch.randint(draws.SEEDS, shape, generator=rng, device=rng.device)
     else:
         seeds = torch.as_tensor(draws.seeds(rng, shape), device="cpu")
-    numbers = ops.pack(Settings(SAMPLE.name, k, tau.detach() if isinstance(tau, Tensor) else tau, (), "simd"))
+    numbers = ops.pack(Settings(SAMPLE.name, k, tau, (), "simd")).detach()
     operator = _sample if is_plain(scores) and not scores.is_meta else torch.ops.logesp.sample
     return operator(scores.detach(), seeds, orders, k, numbers, seed)
 
 
 def _sample(scores: Tensor, seeds: Tensor, orders: Any, k: int, numbers: Tensor, seed: int | None) -> Tensor:
-    """Given one ``seed``, which the compiler cannot expand, ``seeds`` are places in the stream that it starts."""
+    """Given a ``seed``, which the compiler cannot expand, ``seeds`` are places in the stream it starts."""
     order = k if orders is None else _validate.orders(orders.numpy(force=True), scores.shape[-1], 0)
     tau, own = _validate.temperature(numbers.item()), seeds.numpy(force=True)
     own = own if seed is None else draws.seeds(seed, (own.size,))[own, ...]

@@ -36,7 +36,10 @@ class Product(torch.autograd.Function):
                 "third derivatives of F or the loss are available only outside torch.compile"
             )
         scores, operand, orders, numbers, vector = ctx.saved_tensors
-        settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
+        try:
+            settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
+        except RuntimeError as error:  # The numbers cannot be read.
+            raise NotImplementedError("third derivatives are not available under vmap over τ or α") from error
         unmasked = (torch.where(scores == -math.inf, 0.0, each) for each in (direction, vector))
         return plain_derivative(scores, operand, orders, settings, *unmasked)
 

@@ -11,6 +11,7 @@ and its gradient in the scores are as without them, and derivatives of every ord
 
 import math
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,13 +23,15 @@ from logesp._quantities import HESSIAN, LOG_PROB, LOSS, F, Query
 
 def solve_with_derivatives(solve: Solve, rows: Tensor, query: Query, fixed: Query, want_grad: bool) -> Result:
     """In ``fixed``, whichever of τ and α is learned is replaced by its value."""
-    rivals, k = rows, query.k
+    k: Any = query.k
+    rivals = rows
     if query.quantity is LOSS:
         is_label = (
             torch.arange(rows.shape[1], device=rows.device) == query.operands[0].to(rows.device)[:, None]
         )
         order = k.to(rows.device)[:, None] if isinstance(k, Tensor) else k
-        if (alpha := query.parameters[0]) is not fixed.parameters[0]:
+        alpha: Any = query.parameters[0]
+        if alpha is not fixed.parameters[0]:
             rows = rows - is_label * (order * variation(alpha).to(rows))
         rivals = rows.masked_fill(is_label, -math.inf)
     if query.tau is fixed.tau:

@@ -76,6 +76,8 @@ def _of_log_prob(of_f: Any, scores: Tensor, chosen: Any, settings: Settings, *ve
 
 
 def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
+    if method == "auto":
+        method = "cupy" if cupy_bridge.can_solve(scores) else "simd" if scores.is_cpu else "torch"
     arrays, n = _dispatch.find(method).device.arrays, scores.shape[-1]
     # Apple's GPUs have no float64, in which the torch method works.
     if (arrays == "torch" and not scores.is_mps) or (arrays == "cupy" and scores.is_cuda):

@@ -28,6 +28,10 @@ class _Torch(Operations):
     def default_method(self, scores: Tensor) -> str:
         return "simd" if scores.is_cpu else "torch"
 
+    def chooses_late(self, scores: Tensor) -> bool:
+        """The compiler cannot trace a look for CuPy, and an exported program may run where there is none."""
+        return scores.is_cuda
+
     def working_scores(self, scores: Tensor) -> tuple[Tensor, torch.dtype]:
         """Floating dtypes are kept; but under autocast half precision gives float32, as softmax does."""
         if scores.dtype in (torch.float32, torch.float64):

@@ -1,4 +1,4 @@
-"""The kernels as Python sees them: lay out the arrays of each quantity, and hand them to the compiled entries."""
+"""The kernels as Python sees them: lay out the arrays of each quantity for the compiled entries."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -12,6 +12,7 @@ from logesp_verify.judging.quantities.quantity import Quantity
 
 
 def _logarithmic(name: str, title: str, exact: Any, sign: int = -1, **rest: Any) -> Quantity:
+    rest.setdefault("exact_seconds", reference.distribution_seconds)
     return Quantity(
         name=name,
         title=title,
@@ -21,7 +22,7 @@ def _logarithmic(name: str, title: str, exact: Any, sign: int = -1, **rest: Any)
         exact=exact,
         errors=lambda exact, value, grad, dtype, k: {name: units.logarithm_error(exact, value, sign, dtype)},
         bounds=lambda bound: {name: bound.grad},
-        **{"exact_seconds": reference.distribution_seconds} | rest,
+        **rest,
     )
 
 

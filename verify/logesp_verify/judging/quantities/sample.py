@@ -53,7 +53,7 @@ def _draw(sample: Callable[..., Array], scores: Array, k: int, tau: float, metho
     return draws
 
 
-def _errors(exact: Chances, draws: Array, grad: None, dtype: Any, k: int) -> dict[str, float]:
+def _errors(exact: Chances, draws: Array, grad: Array | None, dtype: Any, k: int) -> dict[str, float]:
     if np.isnan(exact.pi).any():
         return {"sample": 0.0 if (draws == _REFUSED).all() else math.inf}
     if (draws.sum(axis=1, dtype=np.int32) != k).any():

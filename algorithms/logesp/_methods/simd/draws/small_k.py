@@ -55,7 +55,7 @@ def _from_tail(weights: Pointer, sums: Pointer, groups: int, number: float) -> i
     for i in range(group * size, (group + 1) * size):
         place = i if (running < target) & (weights[i] > 0) else place
         running += weights[i]
-    return place
+    return int(place)
 
 
 @inline
