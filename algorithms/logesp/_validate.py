@@ -139,7 +139,7 @@ def labels_in_range(labels: Any, n: int) -> Array:
 
 
 def subset(chosen: Array) -> Array:
-    """A mask of ones and zeros, in any array library, as booleans."""
+    """A mask of ones and zeros, in NumPy or torch, as booleans."""
     if str(chosen.dtype).endswith("bool"):
         return chosen
     flags = chosen != 0

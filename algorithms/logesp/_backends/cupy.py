@@ -48,7 +48,9 @@ class _CuPy(Operations):
         return value.astype(like.dtype, copy=False)
 
     def subset(self, name: str, value: Any) -> Array:
-        return value if isinstance(value, self.xp.ndarray) else super().subset(name, value)
+        if not isinstance(value, self.xp.ndarray):
+            return super().subset(name, value)
+        return value if value.dtype == np.bool_ else super().subset(name, value.get())
 
     def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
         if not type(rng).__module__.startswith("cupy"):

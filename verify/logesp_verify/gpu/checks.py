@@ -101,6 +101,20 @@ def another_method_on_cupy_arrays() -> None:
     _assert_as_on_host(cupy.asarray(normal_scores(2, 9)), 3, labels=cupy.asarray([1, 8]), method="sequential")
 
 
+def the_rest_of_the_distribution() -> None:
+    import cupy
+
+    on_host = normal_scores(3, 70)
+    scores = cupy.asarray(on_host)
+    for k, tau in PATHS:
+        draws = logesp.sample_k(scores, k, tau, rng=0)
+        assert_array_equal(draws.get(), logesp.sample_k(on_host, k, tau, rng=0), strict=True)
+        found = logesp.log_prob_k(scores, draws, tau).get()
+        assert_allclose(found, logesp.log_prob_k(on_host, draws.get(), tau), atol=1e-13)
+        for function in (logesp.log_softmax_k, logesp.entropy_k):
+            assert_allclose(function(scores, k, tau).get(), function(on_host, k, tau), atol=1e-13)
+
+
 def the_same_bits_every_time() -> None:
     """An odd length puts the copies of the row at every alignment."""
     import cupy
@@ -167,6 +181,7 @@ CHECKS: dict[str, Check] = {
             a_k_for_each_row,
             labels_out_of_range,
             another_method_on_cupy_arrays,
+            the_rest_of_the_distribution,
             the_same_bits_every_time,
             another_stream,
             another_device,

@@ -40,7 +40,9 @@ def emulate(tmp_path_factory):
 
 def test_under_emulation(emulate):
     """One test, so that each variant is compiled once however the tests are shared among workers."""
-    for_every_method = [LIBRARY / f"test_{name}.py" for name in ("edge_cases", "loss", "values")]
+    for_every_method = [
+        LIBRARY / f"test_{name}.py" for name in ("distribution", "edge_cases", "loss", "values")
+    ]
     files = [*for_every_method, HERE / "test_on_gpu.py", *sorted(HERE.glob("emulator/test_*.py"))]
     # Thirty thousand blocks of fibers take too long.
     chosen = "(cupy or test_on_gpu or emulator) and not across_chunks"
