@@ -71,6 +71,8 @@ def criterion(
         torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target.long() != ignore_index
     )
     classes = torch.where(kept, target, torch.zeros_like(target))
+    if ignore_index is not None and (isinstance(tau, Tensor) or isinstance(alpha, Tensor)):
+        scores = torch.where(kept.unsqueeze(axis), scores, 0.0)  # Or a NaN there would reach their gradients.
     losses: Tensor = topk_loss(scores, classes, k, tau, alpha=alpha, axis=axis, method=method)
     weights = kept
     if weight is not None:

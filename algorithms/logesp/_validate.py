@@ -63,7 +63,7 @@ def class_axis(axis: Any, ndim: int) -> int:
     try:
         index = operator.index(axis)
     except TypeError:
-        raise TypeError(f"axis={axis!r} must be one integer") from None
+        raise TypeError(f"axis={axis!r} must be an integer, or a tuple of them where that is taken") from None
     if not -ndim <= index < ndim:
         raise np.exceptions.AxisError(f"axis={axis} must be from {-ndim} to {ndim - 1} for these scores")
     return index % ndim
@@ -136,6 +136,11 @@ def orders(k: Any, n: int, lowest: int) -> Orders:
 
 def labels_in_range(labels: Any, n: int) -> Array:
     return np.asarray(integers("labels", labels, 0, n - 1, f"as there are {n} classes"))
+
+
+def host_subset(name: str, value: Any) -> Array:
+    """What a ``numpy.ma`` array masks is not chosen."""
+    return subset(real_array(name, value.filled(0) if isinstance(value, np.ma.MaskedArray) else value))
 
 
 def subset(chosen: Array) -> Array:

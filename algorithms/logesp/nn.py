@@ -13,7 +13,8 @@ class SmoothTopkLoss(torch.nn.Module):
     """The smooth top-k loss of `logesp.topk_loss`, in place of ``torch.nn.CrossEntropyLoss``.
 
     Scores have shape (C), (N, C) or (N, C, d1, …), and the targets, which are class indices, the same
-    shape without C. Every argument is an attribute that can be changed between steps.
+    shape without C. Every argument is an attribute that can be changed between steps; a ``Parameter``
+    in place, as torch requires.
 
     Parameters
     ----------

@@ -35,4 +35,4 @@ def test_a_ratio_is_per_call_and_ignores_a_stall(speed, monkeypatch):
 def test_a_missed_target_is_marked(speed, monkeypatch):
     targets = speed("targets")
     monkeypatch.setattr(targets, "ratio", lambda ours, theirs, rounds: 1.18)
-    assert [row.met for row in targets.small_k()] == ["NO"] * 3 + ["yes"] * 3
+    assert [row.met for row in targets.small_k()] == ["NO"] * 3 + ["yes"] * 15

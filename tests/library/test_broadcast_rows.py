@@ -83,7 +83,8 @@ def test_all_orders_at_once(dtype, solved, family, tau):
     n = 300
     scores = generate(family, n, 100, tau, np.dtype(dtype).name)
     found = logesp.logsumexp_k(scores[:, None], np.arange(n + 1), tau)
-    assert not solved
+    # Only a value that is nearly 0 is solved again by itself.
+    assert len(solved) <= (np.abs(found[:, 1:-1].astype(float)) < tau / 2).sum()
     assert_array_equal(found[-1], logesp.logsumexp_k(scores[-1], np.arange(n + 1), tau))
     rng = np.random.default_rng(list(FAMILIES).index(family))
     for row, values in zip(scores, found, strict=True):

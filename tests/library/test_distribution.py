@@ -124,6 +124,11 @@ def test_threads_change_nothing(monkeypatch):
         assert_array_equal(one, two)
 
 
+def test_a_masked_array_does_not_choose_what_it_masks():
+    scores = np.ma.array([1.0, 2, 3, 4], mask=[0, 0, 0, 1])
+    assert logesp.log_prob_k(scores, scores > 1.5) == logesp.log_prob_k([1.0, 2, 3], [0, 1, 1])
+
+
 def test_empty_inputs():
     assert logesp.log_softmax_k(np.zeros((0, 4)), 2).shape == (0, 4)
     assert logesp.log_prob_k(np.zeros((0, 4)), [1, 0, 0, 1]).shape == (0,)

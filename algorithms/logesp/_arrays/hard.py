@@ -11,7 +11,11 @@ def _solve(x: Array, k: Orders, *, ratio: bool, want_grad: bool, in_parts: bool 
     ties, places = count(tied), column(k, x) - count(above)
     if ratio:
         return xp.log((ties - places + 1) / places), xp.where(tied, 1 / ties, 0.0) if want_grad else None
-    grad = xp.where(tied, places / ties, xp.astype(above, xp.float64) * (not in_parts)) if want_grad else None
+    grad = (
+        xp.where(tied, places / ties, xp.astype(above, xp.float64) * float(not in_parts))
+        if want_grad
+        else None
+    )
     if not in_parts:  # F multiplies the logarithm by τ.
         return xp.zeros_like(ties), grad
     j = positions(x.shape[1], x)

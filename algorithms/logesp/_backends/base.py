@@ -58,7 +58,7 @@ class Operations(ABC):
 
     def subset(self, name: str, value: Any) -> Array:
         """A mask of booleans; or, if it cannot be read yet, one that is checked where it is counted."""
-        return self.xp.asarray(_validate.subset(_validate.real_array(name, value)))
+        return self.xp.asarray(_validate.host_subset(name, value))
 
     def is_on_host(self, scores: Array) -> bool:
         """Whether they and their k may be read, indexed by NumPy arrays and restrided at no cost."""

@@ -170,7 +170,7 @@ def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n)
 
 def test_verify_has_cases_on_both_sides_of_each_hand_over():
     shapes = {*plan.SHORT_HAND_OVERS, *plan.PAST_SHORT}
-    for table in (regimes.F, regimes.LOSS, regimes.HESSIAN):
+    for table in (regimes.F, regimes.WITH_RATIO, regimes.HESSIAN, regimes.DRAWS):
         met = {
             frozenset(table.chain(*shape, False)[0] for shape in ((n, k), neighbour))
             for n, k in shapes
@@ -326,7 +326,7 @@ def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch):
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setenv("LOGESP_NUM_THREADS", "1")
-    monkeypatch.setattr(launch, "compiled", lambda entry, dtype: interrupted)
+    monkeypatch.setattr("logesp._methods.simd.jobs.compiled", lambda entry, dtype: interrupted)
     with pytest.raises(KeyboardInterrupt):
         logesp.logsumexp_k(np.lib.stride_tricks.sliding_window_view(np.ones(10**5, "f4"), 1000), 5)
     assert len(jobs) == 1

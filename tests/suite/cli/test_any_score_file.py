@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import logesp
 from logesp_verify import evaluate
 from logesp_verify.cli import main
+from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.support import timing
 
 pytestmark = pytest.mark.usefixtures("private_folder")
@@ -53,7 +54,9 @@ def test_every_command_takes_every_shape_and_k(monkeypatch, rows, n, as_text):
     for k in range(n + 1):
         status, document = run(f"verify --scores {name} --k {k} --tau 1 0.01 --method simd fft")
         assert (status, document["scores"]["total"]) == (0, rows)
-        assert {result["quantity"] for result in document["results"]} == {"F", "hessian", *["loss"][:k]}
+        assert {result["quantity"] for result in document["results"]} == QUANTITIES.keys() - {
+            "loss" * (k == 0)
+        }
         assert {result["worst"]["row"] for result in document["results"]} <= set(document["scores"]["rows"])
 
         status, document = run(f"eval {name} --k {k}")

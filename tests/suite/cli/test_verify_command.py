@@ -115,7 +115,7 @@ def test_checking_nothing_is_no_pass(verify, offer, changes, screen):
 
 def test_the_reference_declines_what_it_cannot_afford(verify, screen):
     status, document = verify(f"--method {SCALABLE} --family normal --n 4e4 --k 2e4 --tau 1 --dtype float64")
-    assert (status, document["counts"]["declined"]) == (1, 3)
+    assert (status, document["counts"]["declined"]) == (1, 6)
     assert "declined by the reference" in screen(document)
 
 

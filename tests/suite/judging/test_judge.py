@@ -40,6 +40,47 @@ def first_failure(quantity, function):
         return next((outcome.reason for outcome in outcomes if outcome.verdict == "failed"), None)
 
 
+def by_the_obvious_formula(scores, chosen, k, tau, want_grad):
+    return (np.where(chosen, scores, 0).sum(1) - F(scores, k, tau, False)[0]) / scores.dtype.type(tau), None
+
+
+def drawn_by(sampler):
+    """The sampler gives keys, whose k largest are the draw. It is used only where all else is ordinary."""
+
+    def sample(scores, k, tau, size, rng):
+        draws = logesp.sample_k(scores, k, tau, size=size, rng=rng)
+        if not (k and 1e-3 < tau < 1e3 and (np.abs(scores) < 100).all()):
+            return draws
+        keys = sampler(scores.astype(float), k, tau, size, np.random.default_rng(rng))
+        return (-keys).argsort(axis=-1).argsort(axis=-1) < k
+
+    return lambda scores, k, tau, want_grad: (QUANTITIES["sample"].invoke(sample, scores, k, tau, ""), None)
+
+
+def systematically(scores, k, tau, size, rng):
+    edges = np.pad(logesp.softmax_k(scores, k, tau).cumsum(axis=1), ((0, 0), (1, 0)))
+    return np.diff(np.floor(edges + rng.random((size, len(scores), 1))))
+
+
+@pytest.mark.parametrize(
+    ("quantity", "function", "words"),
+    [
+        ("log_softmax", lambda s, k, tau, g: (np.log(F(s, k, tau, True)[1]), None), "log_softmax"),
+        ("log_prob", by_the_obvious_formula, "log_prob"),
+        ("entropy", lambda s, k, tau, g: (logesp.entropy_k(s, k, tau * 1.001), None), "entropy is off"),
+        (
+            "sample",
+            drawn_by(lambda s, k, tau, size, rng: s / tau + rng.gumbel(size=(size, *s.shape))),
+            "off by",
+        ),
+        ("sample", drawn_by(systematically), "sample_pairs is off"),
+    ],
+    ids=["log of softmax", "sum less F", "tau", "Gumbel top-k", "right pi and wrong pairs"],
+)
+def test_the_obvious_ways_to_the_distribution_are_caught(quantity, function, words):
+    assert words in first_failure(quantity, function)
+
+
 def changing(place):
     return lambda s, k, tau, g: F(
         np.where(np.arange(s.shape[1]) == place % s.shape[1], -np.inf, s), k, tau, g

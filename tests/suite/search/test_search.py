@@ -27,9 +27,9 @@ def search(candidate, attempts, seed=0, **selection):
 
 
 def test_a_right_method_passes_and_the_search_repeats():
-    first, again, other = (search(RIGHT, 60, seed) for seed in (1, 1, 2))
+    first, again, other = (search(RIGHT, 120, seed) for seed in (1, 1, 2))
     assert first["status"] == "passed"
-    assert [result["counts"] for result in first["results"]] == [{"passed": 20}] * 3
+    assert [result["counts"] for result in first["results"]] == [{"passed": 20}] * 6
     assert repr(first["results"]) == repr(again["results"]) != repr(other["results"])
 
 

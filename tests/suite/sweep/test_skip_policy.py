@@ -45,6 +45,7 @@ def test_what_a_method_is_spared_leaves_no_gap(name, seed):
     sweep = Sweep([candidates.ours()[name]], plan.Selection(seed=seed))
     kept = [check for check in sweep.checks if not sweep.policies[name].skipped(check.case, check.optional)]
     assert (len(kept) == len(sweep.checks)) == (name == "simd")
-    for axis, quantity, dtype in itertools.product(AXES, QUANTITIES.values(), plan.DTYPES):
+    offered = [each for each in QUANTITIES.values() if name == "simd" or not each.is_random]
+    for axis, quantity, dtype in itertools.product(AXES, offered, plan.DTYPES):
         own = [check.case for check in kept if (check.quantity, check.case.dtype) == (quantity, dtype)]
         assert axis.reach(map(axis.of, own)) == axis.high

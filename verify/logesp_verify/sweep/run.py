@@ -89,9 +89,9 @@ class Sweep:
     def _policy(self, candidate: Candidate) -> SkipPolicy:
         if candidate.kind == "outside":
             return SkipPolicy(candidate, self.budget.outside_work, self.budget.outside_optional)
-        optional = [
-            check.case for check in self.checks if check.optional and candidate.offers(check.quantity)
-        ]
+        # Derived quantities would otherwise take their share of the budget from the solver's own.
+        offered = [check for check in self.checks if check.optional and candidate.offers(check.quantity)]
+        optional = [check.case for check in [c for c in offered if not c.quantity.is_derived] or offered]
         limit = limit_within(self.budget.all_optional, candidate, optional)
         if limit < math.inf:
             limit = limit_within(self.budget.some_optional, candidate, optional)
@@ -120,7 +120,7 @@ class Sweep:
             if not candidate.offers(quantity):
                 continue
             if skipped := self.policies[candidate.name].skipped(
-                case, optional, candidate.uses_shared_code(quantity)
+                case, optional, quantity.is_derived or candidate.uses_shared_code(quantity)
             ):
                 yield Record(candidate, check, skipped)
             else:

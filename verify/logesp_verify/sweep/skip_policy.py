@@ -37,8 +37,8 @@ class SkipPolicy:
     def abandoned(self) -> bool:
         return len(self._lost_cases) >= (MAX_LOST if self._answered else MAX_LOST_AT_FIRST)
 
-    def skipped(self, case: Case, optional: bool = False, is_shared: bool = False) -> Outcome | None:
-        """The verdict on a case that should not be run. ``is_shared`` says that the shared code would run."""
+    def skipped(self, case: Case, optional: bool = False, is_dear: bool = False) -> Outcome | None:
+        """The verdict on a case that should not be run. ``is_dear`` lowers the limit on an optional one."""
         if refusal := self._candidate.refusal(case.n, case.k):
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):
@@ -47,7 +47,7 @@ class SkipPolicy:
             return None
         limit = min(
             self._max_work,
-            self._max_optional_work / (SHARED_COST if is_shared else 1) if optional else math.inf,
+            self._max_optional_work / (SHARED_COST if is_dear else 1) if optional else math.inf,
         )
         return _too_slow(case) if work_of(self._candidate, case) > limit else None
 

@@ -69,6 +69,7 @@ def document(
 
 def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> CandidateEntry:
     tolerance, checked = candidate.tolerance, dict.fromkeys(check.quantity for check in sweep.checks)
+    offered = [] if candidate.unavailable else filter(candidate.offers, checked)
     return CandidateEntry(
         name=candidate.name,
         kind=candidate.kind,
@@ -76,7 +77,7 @@ def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> Can
         everyday_only=sweep.everyday_only(candidate),
         unavailable=candidate.unavailable,
         tol={dtype: tolerance.absolute(dtype) for dtype in DTYPES} if tolerance else None,
-        shared_code=[q.name for q in checked if not candidate.unavailable and candidate.uses_shared_code(q)],
+        shared_code=[q.name for q in offered if candidate.uses_shared_code(q)],
         coverage=_coverage([record for record in records if record.candidate is candidate]),
     )
 

@@ -89,7 +89,7 @@ class _Torch(Operations):
         if not isinstance(value, Tensor):
             is_traced = torch.compiler.is_compiling()
             value = torch.as_tensor(
-                value if is_traced else np.array(_validate.real_array(name, value)), device="cpu"
+                value if is_traced else np.array(_validate.host_subset(name, value)), device="cpu"
             )
         if value.is_complex():
             raise TypeError(f"{name} must be a mask of ones and zeros, not {value.dtype}")
@@ -145,6 +145,8 @@ class _Torch(Operations):
             _validate.orders(query.k, rows.shape[1], query.quantity.lowest_k)
             if all(operand.is_cpu for operand in query.operands):
                 query.check_operands(rows.shape[1])
+        for number in (query.tau, *query.parameters):  # Their gradients are 0, and not missing.
+            rows = rows + 0 * number.to(rows) if isinstance(number, Tensor) else rows
         if query.quantity.per_score:
             return rows * (query.operands[-1] if query.operands else 0), None
         return rows.sum(-1), rows * 0 if want_grad else None

@@ -99,7 +99,7 @@ def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
 
     threads.share(work, range(rows), min(threads.allowed(), rows))
     # Where one subset dominates and F is nearly 0, the kernel for one order keeps more of its digits.
-    for r, order in np.argwhere(np.abs(values[:, 1:]) < tau / 2).tolist():
+    for r, order in np.argwhere(np.abs(values[:, 1:-1]) < tau / 2).tolist():
         values[r, order + 1] = logsumexp_k(scores[r : r + 1], order + 1, tau, False)[0][0]
     return values, None
 

@@ -91,17 +91,16 @@ def test_forward_within_forward_raises_rather_than_giving_zero(problem, row):
 
 
 @pytest.mark.parametrize("argument", ["tau", "alpha"])
-def test_only_the_scores_are_differentiable(row, argument):
+def test_tau_and_alpha_are_differentiable_in_every_mode(row, argument):
     def function(number):
         return logesp.topk_loss(row, 0, 2, **{argument: number})
 
-    one = torch.tensor(1.0)
-    with pytest.raises(TypeError, match=f"{argument} .*only the scores"):
-        function(one.clone().requires_grad_())
-    with pytest.raises(TypeError, match=f"{argument} .*only the scores"):
-        func.jvp(function, (one,), (one,))
-    with forward_ad.dual_level(), pytest.raises(TypeError, match=f"{argument} .*only the scores"):
-        function(forward_ad.make_dual(one, one))
+    one = torch.tensor(1.0, dtype=torch.float64)
+    found = [func.grad(function)(one), func.jvp(function, (one,), (one,))[1]]
+    with forward_ad.dual_level():
+        found.append(forward_ad.unpack_dual(function(forward_ad.make_dual(one, one))).tangent)
+    expected = (function(1 + 1e-6) - function(1 - 1e-6)).item() / 2e-6
+    assert [each.item() for each in found] == pytest.approx([expected] * 3, rel=1e-7)
 
 
 def test_softmax_k_to_the_third_order(name):
@@ -212,13 +211,13 @@ def test_no_host_synchronisation_and_no_loop_over_rows_or_classes(k):
     assert operations(1, 2**24) == operations(1, 2**20) < 4 * operations(2, 2**10)
 
 
-def test_a_derivative_in_tau_from_an_outer_transform_raises(row):
+def test_a_derivative_in_tau_from_an_outer_transform(row):
     def inner(tau):
         return func.grad(lambda scores: logesp.logsumexp_k(scores, 2, tau * 1))(row)[0]
 
+    expected = -logesp.hessian_k(row, 2, vector=row.nan_to_num(neginf=0))[0]
     for outer in (func.grad, func.jacfwd):
-        with pytest.raises(TypeError, match="only the scores"):
-            outer(inner)(torch.tensor(1.0))
+        assert_exact(outer(inner)(torch.tensor(1.0, dtype=torch.float64)), expected)
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -135,7 +135,39 @@ def test_no_gradient_is_nan_on_masks(function, tau):
     assert not in_scores[scores == -INF].any()
 
 
-@pytest.mark.parametrize("tau", [1.0, 1e-6, 0.0])
+@pytest.mark.parametrize("name", [name for name in FUNCTIONS if name != "log_softmax"])
+def test_the_lowest_number_serves_as_a_mask(name):
+    def derivatives(mask):
+        def total(tau):
+            return (
+                FUNCTIONS[name](SCORES.float().index_fill(1, torch.tensor([5]), mask), tau)[::2].sin().sum()
+            )
+
+        return [outer(total)(torch.tensor(0.5)) for outer in (torch.func.jacfwd, torch.func.hessian)]
+
+    torch.testing.assert_close(derivatives(torch.finfo().min), derivatives(-INF))
+
+
+def test_tau_on_rows_that_are_ignored_empty_infinite_or_nan():
+    def in_tau(scores, labels):
+        module = SmoothTopkLoss(
+            2, *(torch.nn.Parameter(torch.tensor(0.5)) for _ in range(2)), reduction="sum"
+        )
+        module(scores, torch.tensor(labels, dtype=torch.int64)).backward()
+        return [module.tau.grad.item(), module.alpha.grad.item()]
+
+    spoilt = SCORES.clone()
+    spoilt[0, 2] = math.nan
+    assert in_tau(spoilt, [-100, 1, 2]) == pytest.approx(in_tau(SCORES[1:], [1, 2]))
+    assert np.isnan(in_tau(spoilt, [2, 1, 2])).all()
+    assert in_tau(SCORES[:0], []) == [0, 0]
+    scores, tau = leaves(torch.tensor([INF, 0, 0]))
+    assert torch.autograd.grad(logesp.logsumexp_k(scores, 2, tau), tau)[0].item() == pytest.approx(
+        math.log(2)
+    )
+
+
+@pytest.mark.parametrize("tau", [1.0, 1e-6, 5e-324, 0.0])
 def test_the_derivative_of_f_in_tau_is_the_entropy(tau):
     scores, learned = leaves(torch.tensor([0, 0, -INF]), tau)
     logesp.logsumexp_k(scores, 1, learned).backward()

@@ -34,7 +34,7 @@ def test_without_any_private_name(monkeypatch):
         func.jacfwd(func.jacfwd(smooth))(ROW)
     with pytest.raises(NotImplementedError, match="with torch 9"):
         internals.autograd_inside_operator()
-    with pytest.raises(TypeError, match="only the scores"):
+    with pytest.raises(NotImplementedError, match="forward mode"):
         func.jacfwd(lambda tau: logesp.logsumexp_k(ROW, 2, tau))(torch.tensor(1.0))
 
 

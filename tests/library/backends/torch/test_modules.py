@@ -81,7 +81,7 @@ def test_copies_and_moves(module):
     [
         (lambda s, t: SmoothTopkLoss(0), ValueError, "k=0"),
         (lambda s, t: SmoothTopkLoss(2, reduction="avg"), ValueError, "reduction='avg'"),
-        (lambda s, t: SmoothTopkLoss(2, tau=torch.nn.Parameter(torch.tensor(1.0))), TypeError, "tau"),
+        (lambda s, t: SmoothTopkLoss(2, tau=torch.nn.Parameter(torch.ones(2))), TypeError, "tau"),
         (lambda s, t: SmoothTopkLoss(8)(s, t), ValueError, "k=8"),
         (lambda s, t: SmoothTopkLoss(2)(s, t + 7), ValueError, "labels=.* from 0 to 6"),
         (lambda s, t: SmoothTopkLoss(2)(s, t[:1]), ValueError, r"target has shape \(1,\)"),

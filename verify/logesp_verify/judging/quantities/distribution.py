@@ -22,6 +22,7 @@ def _logarithmic(name: str, title: str, exact: Any, sign: int = -1, **rest: Any)
         exact=exact,
         errors=lambda exact, value, grad, dtype, k: {name: units.logarithm_error(exact, value, sign, dtype)},
         bounds=lambda bound: {name: bound.grad},
+        is_derived=True,
         **rest,
     )
 

@@ -45,6 +45,8 @@ class Quantity:
         Without a gradient, ``invoke(function, scores, *operands, k, tau, **options)`` calls the library.
     form
         ``form(scores)`` gives the shape and dtype of its value, if they are not as the scores' would suggest.
+    is_derived
+        Whether it is made from the same solver as F is. A slow method is then spared more of its cases.
     is_random
         Whether its value is many draws. These are a batch in themselves, so it is given no other.
     """
@@ -71,6 +73,7 @@ class Quantity:
     per_score: bool = False
     invoke: Callable[..., Array] = lambda function, *arguments, **options: function(*arguments, **options)
     form: Callable[[Array], tuple[tuple[int, ...], np.dtype[Any]]] | None = None
+    is_derived: bool = False
     is_random: bool = False
 
     @property

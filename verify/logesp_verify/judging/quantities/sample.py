@@ -96,5 +96,6 @@ SAMPLE = Quantity(
     bounds=lambda bound: dict.fromkeys(("sample", "sample_pairs"), MAX_DEVIATIONS),
     invoke=_draw,
     form=_form,
+    is_derived=True,
     is_random=True,
 )
