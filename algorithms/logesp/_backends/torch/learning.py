@@ -10,7 +10,7 @@ and its gradient in the scores are as without them, and derivatives of every ord
 """
 
 import math
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,78 +23,95 @@ from logesp._quantities import HESSIAN, LOG_PROB, LOG_SOFTMAX, LOSS, F, Query
 
 def solve_with_derivatives(solve: Solve, rows: Tensor, query: Query, fixed: Query, want_grad: bool) -> Result:
     """In ``fixed``, whichever of τ and α is learned is replaced by its value."""
-    k: Any = query.k
-    rivals = rows
-    if query.quantity is LOSS:
-        is_label = (
-            torch.arange(rows.shape[1], device=rows.device) == query.operands[0].to(rows.device)[:, None]
-        )
-        order = k.to(rows.device)[:, None] if isinstance(k, Tensor) else k
-        alpha: Any = query.parameters[0]
-        if alpha is not fixed.parameters[0]:
-            rows = rows - is_label * (order * variation(alpha).to(rows))
-        rivals = rows.masked_fill(is_label, -math.inf)
+    quantity, parameters = query.quantity, query.parameters
+    if quantity is LOSS and parameters[0] is not fixed.parameters[0]:
+        change = variation(torch.as_tensor(parameters[0])).to(rows)
+        rows = rows - _is_label(rows, fixed) * (_orders(rows, fixed) * change)
     if query.tau is fixed.tau:
         return solve(rows, fixed, want_grad)
 
     tau = torch.as_tensor(query.tau).to(rows.device, torch.float64)
-    is_soft = tau.detach() > 0
-    stretch = 1 / (
-        torch.where(is_soft, tau, 1.0) / torch.where(is_soft, tau.detach(), 1.0)
-    )  # 1/τ may overflow.
-    split = Split.of(solve, rivals, (query.operands[0] != 0).sum(1) if query.quantity is LOG_PROB else k)
-    gaps = rows - split.centre
-    if query.quantity is LOSS:
-        own = torch.where(is_label, rows, 0.0).sum(1, keepdim=True).double()
-        margins = (split.centre - own) + order * torch.ones_like(own) * fixed.parameters[0]
-        gaps = torch.where(is_label, -margins.to(rows.dtype), gaps)
-    # A far score matters to nothing but a logarithm, and its huge gap could meet a 0 as an infinity.
-    matters = gaps.abs() <= FAR * tau.detach() * (order if query.quantity is LOSS else 1)
-    if query.quantity is LOG_SOFTMAX:
-        matters = matters | (gaps < 0)
-    elif query.quantity is LOG_PROB:
-        matters = matters | ((query.operands[0] != 0).to(rows.device) != (gaps > 0))
-    gaps = torch.where(matters & gaps.isfinite(), gaps, 0.0)
+    positive = torch.where(tau > 0, tau, 1.0)
+    stretch = 1 / (positive / positive.detach())  # The derivative of τ₀/τ would form 1/τ, which may overflow.
+    problem = (_LossGaps if quantity is LOSS else _Gaps)(solve, rows, fixed)
+    if quantity is not F and quantity is not LOSS:
+        value = problem.solved(stretch, False)[0]
+        return value * stretch.to(rows.dtype) if quantity is HESSIAN else value, None
 
-    def at_tau() -> Result:
-        return solve(_stretched(rows, gaps, stretch), fixed, want_grad)
-
-    if query.quantity is not F and query.quantity is not LOSS:
-        return at_tau()[0] * (stretch.to(rows.dtype) if query.quantity is HESSIAN else 1), None
-
-    value, x = solve(rows, fixed, False)[0], centred(rivals, split, fixed.tau)
-    if query.quantity is F:
-        smoothing = partial(_excess, solve, x, matters, Query(LOG_PROB, 0, 1.0, (split.largest(),)))
-    else:
-        hinge, at_hinge = (
-            over_tau(margins / order, fixed.tau)[:, 0],
-            Query(LOSS, k, 1.0, fixed.operands, (0.0,)),
-        )
-        smoothing = partial(_loss_smoothing, solve, torch.where(is_label, 0.0, x), matters, hinge, at_hinge)
+    value, smoothing = solve(rows, fixed, False)[0], problem.smoothing()
     change = tau * smoothing(stretch) - tau.detach() * smoothing(stretch.detach())
     # An infinite loss stays so at any τ.
-    factor = torch.where(value.isnan(), math.nan, torch.where(value.isinf(), float(query.quantity is F), 1.0))
-    change = variation(change * factor)
-    return value + change.to(rows.dtype), at_tau()[1] if want_grad else None
+    factor = torch.where(value.isnan(), math.nan, torch.where(value.isinf(), float(quantity is F), 1.0))
+    return value + variation(change * factor).to(rows.dtype), problem.solved(stretch, True)[
+        1
+    ] if want_grad else None
 
 
-def _stretched(scores: Tensor, gaps: Tensor, stretch: Tensor) -> Tensor:
-    return scores + gaps * variation(stretch).to(scores.dtype)
+def _is_label(rows: Tensor, query: Query) -> Tensor:
+    return torch.arange(rows.shape[1], device=rows.device) == query.operands[0].to(rows.device)[:, None]  # type: ignore[no-any-return]
 
 
-def _excess(solve: Solve, x: Tensor, matters: Tensor, of_largest: Query, stretch: Tensor) -> Tensor:
-    """F, less the sum of the k largest, over τ."""
-    return -solve(_stretched(x, torch.where(matters & x.isfinite(), x, 0.0), stretch), of_largest, False)[0]  # type: ignore[no-any-return]
+def _orders(rows: Tensor, query: Query) -> Any:
+    k: Any = query.k
+    return k.to(rows.device)[:, None] if isinstance(k, Tensor) else k
 
 
-def _loss_smoothing(
-    solve: Solve, x: Tensor, matters: Tensor, hinge: Tensor, at_hinge: Query, stretch: Tensor
-) -> Tensor:
-    """The loss, less its hinge where that is active, over τ. In x the label's score is the centre."""
-    # With no margin, the loss is softplus of log(σ_k/σ_{k−1}). It is 0 if the rivals are too few.
-    loss = solve(_stretched(x, torch.where(matters & x.isfinite(), x, 0.0), stretch), at_hinge, False)[0]
-    is_flat = (loss == 0) | loss.isinf()
-    log_ratio = torch.where(is_flat, 1.0, loss).expm1().log()
-    z = hinge.nan_to_num(0.0).clamp(-FAR, FAR) * stretch + log_ratio
-    smoothing = torch.where(z > 0, log_ratio, 0.0) + torch.where(z > 0, -z, z).exp().log1p()
-    return torch.where(is_flat, 0.0, smoothing)
+class _Gaps:
+    """The scores' gaps from the k-th largest, and what the kernels make of them once they are stretched."""
+
+    def __init__(self, solve: Solve, rows: Tensor, query: Query) -> None:
+        self.solve, self.rows, self.query = solve, rows, query
+        chosen = query.operands[0] != 0 if query.quantity is LOG_PROB else None
+        self.split = Split.of(solve, rows, query.k if chosen is None else chosen.sum(1))
+        self.gaps = rows - self.split.centre
+        # A far score matters only to a logarithm. Elsewhere its gap could overflow, and then meet a 0.
+        self.matters = self.gaps.abs() <= FAR * query.tau
+        if chosen is not None:
+            self.matters = self.matters | (chosen.to(rows.device) != (self.gaps > 0))
+        elif query.quantity is LOG_SOFTMAX:
+            self.matters = self.matters | (self.gaps < 0)
+
+    def stretched(self, scores: Tensor, gaps: Tensor, stretch: Tensor) -> Tensor:
+        gaps = torch.where(self.matters & gaps.isfinite(), gaps, 0.0)
+        return scores + gaps * variation(stretch).to(scores.dtype)
+
+    def solved(self, stretch: Tensor, want_grad: bool) -> Result:
+        return self.solve(self.stretched(self.rows, self.gaps, stretch), self.query, want_grad)
+
+    def smoothing(self) -> Callable[[Tensor], Tensor]:
+        """F, less the sum of the k largest, over τ; as a function of the stretch."""
+        x, query = (
+            centred(self.rows, self.split, self.query.tau),
+            Query(LOG_PROB, 0, 1.0, (self.split.largest(),)),
+        )
+        return lambda stretch: -self.solve(self.stretched(x, x, stretch), query, False)[0]
+
+
+class _LossGaps(_Gaps):
+    """The centre is the k-th largest rival, and the label's gap is counted from the hinge."""
+
+    def __init__(self, solve: Solve, rows: Tensor, query: Query) -> None:
+        self.solve, self.rows, self.query = solve, rows, query
+        self.is_label, self.orders = _is_label(rows, query), _orders(rows, query)
+        self.split = Split.of(solve, rows.masked_fill(self.is_label, -math.inf), query.k)
+        own = torch.where(self.is_label, rows, 0.0).sum(1, keepdim=True).double()
+        self.margins = (self.split.centre - own) + torch.ones_like(own) * self.orders * query.parameters[0]
+        self.gaps = torch.where(self.is_label, -self.margins.to(rows.dtype), rows - self.split.centre)
+        self.matters = self.gaps.abs() / self.orders <= FAR * query.tau
+
+    def smoothing(self) -> Callable[[Tensor], Tensor]:
+        """The loss, less its hinge where that is active, over τ."""
+        tau, query = self.query.tau, Query(LOSS, self.query.k, 1.0, self.query.operands, (0.0,))
+        x = torch.where(self.is_label, 0.0, centred(self.rows, self.split, tau))
+        hinge = over_tau(self.margins / self.orders, tau)[:, 0].nan_to_num(0.0).clamp(-FAR, FAR)
+
+        def at(stretch: Tensor) -> Tensor:
+            # With its label at the centre and no margin, the loss is softplus of log(σ_k/σ_{k−1}).
+            loss = self.solve(self.stretched(x, x, stretch), query, False)[0]
+            is_flat = (loss == 0) | loss.isinf()
+            log_ratio = torch.where(is_flat, 1.0, loss).expm1().log()
+            z = hinge * stretch + log_ratio
+            smoothing = torch.where(z > 0, log_ratio, 0.0) + torch.where(z > 0, -z, z).exp().log1p()
+            return torch.where(is_flat, 0.0, smoothing)
+
+        return at
