@@ -111,10 +111,7 @@ struct AnyK {
             return solve_hard(row, task, centre, has_infinity);
         }
 
-        // The k-th largest is somewhere in the bracket, and its middle is the better guess at the tilt.
-        const Scale<Work> scale(centre, tau);
-        const Work width = bracket.is_exact(task.k) ? Work(0) : -scale.log_odds_against(bracket.high);
-        const Tilt<Work> tilt = find_tilt(row, scale, task.k - 0.5, fmin(0.5f * float(width), 1.5f));
+        const Tilt<Work> tilt = find_tilt(row, Scale<Work>(centre, tau), task.k - 0.5);
         sum_moments(row, tilt, !task.is_loss, shared.moments, shared.near);
         const Spectrum spectrum = choose_angles<Work>(tilt.variance, SPREAD);
         if (team.is_leading()) invert(team, task, tilt, spectrum, shared);

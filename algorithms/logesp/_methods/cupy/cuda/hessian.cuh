@@ -123,7 +123,10 @@ struct Hessian {
                 plain *= angle.chord, skew *= angle.chord;
             }
         });
-        team.write_lane_sums(sums, shared.own_series);
+        sums = team.sum_lanes(sums);
+        if (team.me() > 0) return;
+#pragma unroll
+        for (int j = 0; j < size; ++j) shared.own_series[j] = Work(sums.at[j]);
     }
 
     static INLINE Work near_own(const Coin<Work>& coin, int count, const Scratch& shared) {

@@ -41,9 +41,7 @@ INLINE Work near_limit(const Tilt<Work>& tilt) {
 
 // 0 for a near coin.
 template <class Work>
-INLINE Work far_weight(Work x, Work limit) {
-    return signed_weight(magnitude(x) < limit ? infinity<Work>() : x);
-}
+INLINE Work far_weight(Work x, Work limit) { return signed_weight(fabs(x) < limit ? infinity<Work>() : x); }
 
 template <class Work, int Lanes>
 struct NearCoins {
@@ -76,21 +74,22 @@ INLINE void sum_moments(const Row<Real, Work, Lanes>& row, const Tilt<Work>& til
         for (int i = 0; i < BATCH; ++i) {
             const Work x = tilt.log_odds_against(batch[i]), weight = far_weight(x, limit);
             const Coin<Work> coin(weight);
-            own_near += magnitude(x) < limit;
-            excess += fma(excess, magnitude(weight), magnitude(weight));
+            own_near += fabs(x) < limit;
+            excess += fma(excess, fabs(weight), fabs(weight));
             totals.pending[Index::SIGNED_Q] += coin.signed_q;
             Series<Work>::add_powers(coin, coin.v, totals.pending + Index::POWERS);
         }
         if (wants_log_norm) totals.pending[Index::LOG_NORM] += log1p(excess);
         totals.fold();
     });
-    team.write_sums(totals.template as<double>(), moments.sums.at);
+    const auto sums = team.sum(totals.template as<double>());
+    if (team.me() == 0) moments.sums = sums;
 
     auto share = team.share_out(own_near);
     if (team.me() == 0) near.count = share.total;
     if (own_near) {
         row.each([&](Place place, Work score) {
-            if (magnitude(tilt.log_odds_against(score)) < limit) near.places[share.before++] = place;
+            if (fabs(tilt.log_odds_against(score)) < limit) near.places[share.before++] = place;
         });
     }
     team.sync();

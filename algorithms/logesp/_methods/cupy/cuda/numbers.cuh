@@ -19,8 +19,8 @@ INLINE double not_a_number() { return __longlong_as_double(0x7ff8000000000000LL)
 // CuPy compiles with -ftz=true, under which even a cast reads a subnormal float as 0. At tiny tau such
 // scores decide the answer; the launcher then asks for Work = double, and they are decoded from their bits.
 INLINE void convert(float score, double& wide) {
-    const int bits = __float_as_int(score), size = bits & MAGNITUDE_32;
-    wide = size < (1 << 23) ? (bits < 0 ? -size : size) * 0x1p-149 : double(score);
+    const int bits = __float_as_int(score), magnitude = bits & MAGNITUDE_32;
+    wide = magnitude < (1 << 23) ? (bits < 0 ? -magnitude : magnitude) * 0x1p-149 : double(score);
 }
 template <class Real>
 INLINE void convert(Real score, Real& same) { same = score; }
@@ -35,23 +35,8 @@ INLINE double quotient(double a, double b) { return a / b; }
 // These go by the bits, which under -ftz=true takes one instruction and tells -0 from 0.
 INLINE bool has_minus_sign(float x) { return __float_as_int(x) < 0; }
 INLINE bool has_minus_sign(double x) { return __double_as_longlong(x) < 0; }
-
 template <class Real>
-INLINE Real magnitude(Real x) { return fabs(x); }
-template <class Real>
-INLINE Real minus_magnitude(Real x) { return -fabs(x); }
-
-// Under -ftz=true each of those steps is an instruction. Without it they are free, as part of the next one.
-#ifdef __CUDA_ARCH__
-INLINE float magnitude(float x) {
-    asm("abs.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-INLINE float minus_magnitude(float x) {
-    asm("abs.f32 %0, %0; neg.f32 %0, %0;" : "+f"(x));
-    return x;
-}
-#endif
+INLINE Real minus_magnitude(Real x) { return copysign(x, Real(-1)); }
 
 // Consecutive floats have consecutive ordinals.
 INLINE Int64 ordinal(float x) {

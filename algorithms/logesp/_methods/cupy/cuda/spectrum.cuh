@@ -128,7 +128,10 @@ INLINE void expand_average(
             plain *= angle.chord, skew *= angle.chord;
         }
     });
-    team.write_lane_sums(sums, series);
+    sums = team.sum_lanes(sums);
+    if (team.me() > 0) return;
+#pragma unroll
+    for (int j = 0; j < 2 * Series<Work>::terms; ++j) series[j] = Work(sums.at[j]);
 }
 
 // That average over v, for a near coin.

@@ -19,9 +19,9 @@ struct Coin {
     Work signed_q, v, y;
 
     INLINE explicit Coin(Work weight) {
-        const Work likely = quotient(Work(1), Work(1) + magnitude(weight));
+        const Work likely = quotient(Work(1), Work(1) + fabs(weight));
         signed_q = weight * likely;
-        v = magnitude(signed_q) * likely;
+        v = fabs(signed_q) * likely;
         y = copysign(likely, weight) - signed_q;
     }
 };
@@ -65,12 +65,11 @@ INLINE Census take_census(const Row<Real, Work, Lanes>& row, const Scale<Work>& 
     return row.team.sum(Census{totals.template as<float>(), high_count});
 }
 
-// `mean` is about the centre's rank less 1/2. The search starts at `eta`, which is within the centre's slack.
+// `mean` is about the centre's rank less 1/2.
 template <class Real, class Work, int Lanes>
-INLINE Tilt<Work> find_tilt(
-    const Row<Real, Work, Lanes>& row, const Scale<Work>& scale, double mean, float eta = 0.0f) {
+INLINE Tilt<Work> find_tilt(const Row<Real, Work, Lanes>& row, const Scale<Work>& scale, double mean) {
     // The root lies within log 2n of the k-th largest.
-    float upper = __log2f(float(row.n)) + float(2 + CENTRE_SLACK * LOG2_E), lower = -upper;
+    float upper = __log2f(float(row.n)) + float(2 + CENTRE_SLACK * LOG2_E), lower = -upper, eta = 0.0f;
 #pragma unroll 1
     for (int steps = 0;; ++steps) {
         const Census census = take_census(row, scale, Work(eta));
