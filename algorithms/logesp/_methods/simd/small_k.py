@@ -89,8 +89,10 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float, float, floa
     if ratio:
         value, gain = loss_and_slope(row, centre, log_ratio, tau, alpha)
     else:
-        excess = math.log(whole) if whole > 1.25 else small_excess(head, prefixes)
-        value, gain = excess if row.in_parts else plus_largest(head, k, tau * excess), 1.0
+        value, gain = math.log(whole) if row.in_parts else plus_largest(head, k, tau * math.log(whole)), 1.0
+        if whole < 1.25 and (row.in_parts or abs(value) < tau / 2):
+            excess = small_excess(head, prefixes)
+            value = excess if row.in_parts else plus_largest(head, k, tau * excess)
     if not abs(value) < math.inf:
         return _UNSOLVED
 
