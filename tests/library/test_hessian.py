@@ -209,3 +209,10 @@ def test_the_loss(dtype, family, n, k, tau):
 def test_the_loss_on_images_with_a_k_a_row(name):
     scores, k = torch.tensor(SCORES, requires_grad=True), torch.tensor([1, 3, 7])
     assert torch.autograd.gradgradcheck(lambda s: logesp.topk_loss(s, 2, k, axis=1, method=name), scores)
+
+
+@pytest.mark.parametrize(("n", "k"), [(9, 3), (300, 3), (300, 10), (300, 40)])
+def test_a_few_ties_at_the_kth_place_give_zero_at_tau_zero(dtype, n, k):
+    scores = -np.arange(n, dtype=dtype)
+    scores[k] = scores[k - 1]
+    assert not logesp.hessian_k(scores, k, 0.0, vector=np.arange(n)).any()

@@ -55,12 +55,12 @@ def entropy_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
 
 
 def log_prob_k(scores: Array, chosen: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _in_parts(LOG_PROB, scores, _as_bytes(chosen), k, tau, want_grad)
+    return _in_parts(LOG_PROB, scores, chosen.view(np.uint8), k, tau, want_grad)
 
 
 def subset_sizes(scores: Array, chosen: Array) -> Array:
     """NumPy's own sum of booleans would cost as much as log P(A) does."""
-    nothing, chosen = _NOTHING[scores.itemsize == 8], jobs.packed(_as_bytes(chosen))
+    nothing, chosen = _NOTHING[scores.itemsize == 8], jobs.packed(chosen.view(np.uint8))
     counts = np.empty(len(chosen), np.int64)
     parts = Parts(COUNT, nothing, chosen, counts, nothing, nothing.ravel(), nothing, 1.0)
     compiled(regimes.DISTRIBUTION, scores.dtype)(parts)
@@ -146,12 +146,8 @@ def _in_parts(
     question: int, scores: Array, chosen: Array, k: Orders, tau: float, want_chances: bool
 ) -> tuple[Array, Array]:
     """What `distribution` makes of the parts of F: a number for each row, and one for each score."""
-    shape, dtype, n = scores.shape, scores.dtype, scores.shape[-1]
-    scores, nothing, wants_ratio = (
-        scores.reshape(-1, n),
-        _NOTHING[dtype.itemsize == 8],
-        question == LOG_SOFTMAX,
-    )
+    dtype, n, wants_ratio = scores.dtype, scores.shape[1], question == LOG_SOFTMAX
+    nothing = _NOTHING[dtype.itemsize == 8]
     plan = regimes.WITH_RATIO if wants_ratio else regimes.F
     chain, orders = plan.for_orders(n, k, tau == 0)
     values, centres = np.empty(len(scores), dtype), np.empty((len(scores), 1 + wants_ratio), dtype)
@@ -165,11 +161,7 @@ def _in_parts(
 
     arrays = scores, nothing, chances, values, orders, _NO_INTEGERS, _NO_INTEGERS, centres
     jobs.solve(plan, chain, arrays, (n, 1, 1, tau, 0.0, 0.0), finish)
-    return values, chances.reshape(shape) if want_chances else None
-
-
-def _as_bytes(chosen: Array) -> Array:
-    return chosen.reshape(-1, chosen.shape[-1]).view(np.uint8)
+    return values, chances if want_chances else None
 
 
 def _as_matrix(array: Array, stride: int) -> Array:

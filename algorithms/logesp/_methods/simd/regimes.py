@@ -83,7 +83,7 @@ class Regimes:
         below, above = self._short_orders(n)
         if not below < k < above:
             return (self.short,)
-        if (is_hard and self.hard is not self.large) or k in (0, n):
+        if is_hard or k in (0, n):
             return (self.hard,)
         return (self.small, self.large) if k <= MAX_K else (self.large,)
 
