@@ -151,10 +151,11 @@ def sample_k(
     size: int | tuple[int, ...] | None = None,
     rng: Any = None,
     axis: int | tuple[int, ...] = -1,
+    method: str = "auto",
 ) -> Array:
     """Draw k-subsets, each with probability proportional to exp(the sum of its scores/τ).
 
-    The draws are exact, and each takes O(n) time for any k.
+    The draws are exact. By default each takes O(n) time for any k.
 
     Parameters
     ----------
@@ -164,6 +165,10 @@ def sample_k(
         A seed, or a generator or key of the scores' library. Without one, tensors follow
         ``torch.manual_seed`` and other arrays use fresh entropy. A seed gives the same draws at any number
         of threads.
+    method : {"auto", "simd", "cupy"}
+        By default the draws are made on the host, so that a seed gives the same ones on every device.
+        "cupy" makes them on the GPU, with other random numbers and in O(n√k). It never waits for the
+        device, and so gives a row there that has no distribution no members, in place of an error.
     scores, k, tau, axis
         As for `logsumexp_k`.
 
@@ -184,7 +189,7 @@ def sample_k(
     >>> logesp.sample_k([1, 0, 0, float("-inf")], k=2, size=100_000, rng=0).mean(axis=0).round(1)
     array([0.8, 0.6, 0.6, 0. ])
     """
-    return draw(scores, k, tau, size, rng, axis)
+    return draw(scores, k, tau, size, rng, axis, method)
 
 
 def topk_loss(

@@ -72,7 +72,7 @@ def criterion(
     check_reduction(reduction)
     axis = _check_shapes(scores, target, weight)
     # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
-    scores, dtype = OPERATIONS.working_scores(scores)
+    scores, dtype = OPERATIONS.stored_scores(scores, method, False)
     target = integer_tensor("labels", target)
     kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
     # A weight of 0 cannot silence a row, since its gradient may be NaN.

@@ -14,7 +14,7 @@ from logesp import _validate
 from logesp._arrays.ops import namespace, row_counts
 from logesp._method import IGNORED, Array, Kernels, Method, Result
 from logesp._methods import cupy, divide_conquer, fallback, fft, naive, sequential, simd, torch
-from logesp._quantities import LOG_PROB, LOSS, Query
+from logesp._quantities import LOG_PROB, LOSS, SAMPLE, Query
 
 METHODS = (
     naive.METHOD,
@@ -180,15 +180,18 @@ def _solve_unless_ignored(method: str, rows: Array, query: Query, want_grad: boo
 
 
 def _with_counts(kernels: Any, rows: Array, query: Query) -> Query:
-    """The subset as booleans, and k as its size. That decides shapes, so a device is waited for."""
+    """The subset as booleans, and k as its size. For array code that decides shapes, and so waits."""
     chosen = _validate.subset(query.operands[0])
+    if getattr(kernels, "COUNTS_SUBSETS", False):  # Any k will do that does not read as the hard limit.
+        return query._replace(k=1, operands=(chosen,))
     counts = kernels.subset_sizes(rows, chosen) if hasattr(kernels, "subset_sizes") else row_counts(chosen)
     return query._replace(k=int(counts[0]) if (counts == counts[0]).all() else counts, operands=(chosen,))
 
 
 def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
-    quantity, k, tau, operands, parameters = query
-    result: Result = getattr(kernels, quantity.name)(rows, *operands, k, tau, *parameters, want_grad)
+    quantity, k, tau, operands, parameters, factors = query
+    last = (want_grad,) if factors is None else (want_grad, factors)
+    result: Result = getattr(kernels, quantity.name)(rows, *operands, k, tau, *parameters, *last)
     return result
 
 
@@ -206,4 +209,6 @@ def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: boo
     )
     value, grad = _run(kernels, xp.astype(rows, xp.float64) * scale, query, want_grad)
     value = xp.astype(value / scale**degree, rows.dtype)
-    return value, None if grad is None else xp.astype(grad / scale ** (degree - 1), rows.dtype)
+    if grad is None or query.quantity is SAMPLE:
+        return value, grad
+    return value, xp.astype(grad / scale ** (degree - 1), rows.dtype)

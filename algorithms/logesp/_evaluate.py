@@ -68,7 +68,11 @@ def evaluate(
     if parameters:
         parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
     with ops.on_device_of(scores):
-        scores, dtype = ops.working_scores(scores)
+        # A kernel reads the Hessian's vector in the dtype of the scores.
+        if part is matrices or (part is products and _dtype(operands[0]) != _dtype(scores)):
+            scores, dtype = ops.working_scores(scores)
+        else:
+            scores, dtype = ops.stored_scores(scores, method, want_grad or quantity.per_score)
         record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
         name = method if method == "auto" and ops.chooses_late(scores) else record.name
         may_stack = record.takes_stacks and quantity.may_stack and part is not matrices
@@ -87,9 +91,8 @@ def evaluate(
             )
 
         if value is not None:
-            value = ops.result(
-                layout.by_score(ops, value) if quantity.per_score else layout.by_row(value), dtype
-            )
+            value = layout.by_score(ops, value) if quantity.per_score else layout.by_row(value)
+            value = value if quantity.is_summed else ops.result(value, dtype)
             if keepdims:
                 value = Axes.of(axis, tuple(scores.shape)).split(ops, value[..., None])
         if grad is None:
@@ -98,21 +101,28 @@ def evaluate(
         return grad if value is None else (value, grad)
 
 
-def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any) -> Array:
+def _dtype(array: Any) -> str:
+    return str(getattr(array, "dtype", None))
+
+
+def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any, method: str) -> Array:
+    if not isinstance(method, str) or method not in ("auto", "simd", "cupy"):
+        raise ValueError(f"method={method!r} makes no draws; use 'auto', 'simd' or 'cupy'")
     ops, size = operations_for(scores), _validate.sample_shape(size)
     if ops.is_sharded:
 
         def in_this_process(own: Array, k: Any, tau: Any, seeds: Any) -> Array:
-            return draw(own, k, tau, size, seeds, axis)
+            return draw(own, k, tau, size, seeds, axis, method)
 
         return ops.sample_shards(in_this_process, scores, Query(F, k, tau), axis, size, rng)
 
     tau = ops.temperature(tau)
     with ops.on_device_of(scores):
-        axis, scores = classes_last(ops, ops.working_scores(scores)[0], axis)
+        stored = ops.stored_scores(scores, method, False) if method == "cupy" else ops.working_scores(scores)
+        axis, scores = classes_last(ops, stored[0], axis)
         k, batch = ops.orders(k, scores.shape[-1], 0), tuple(scores.shape[:-1])
         if not isinstance(k, int):
             batch = _validate.batch_shape(batch, "k", tuple(k.shape))
             columns.warn_of_slip(ops, scores, [("k", k)])
         shape = (*size, *batch)
-        return Layout(shape, axis).by_score(ops, ops.sample(scores, k, tau, shape, rng))
+        return Layout(shape, axis).by_score(ops, ops.sample(scores, k, tau, shape, rng, method))

@@ -43,6 +43,8 @@ class Quantity(NamedTuple):
     may_stack: bool = True
     #: The quantity that it equals, except for being 0 in a row whose label is ``IGNORED``.
     unless_ignored: "Quantity | None" = None
+    #: Whether its values are still to be summed, and so are not rounded to half precision.
+    is_summed: bool = False
 
 
 _LABELS, _VECTOR = Operand("labels", _validate.labels_in_range), Operand("vector", None, per_score=True)
@@ -56,7 +58,7 @@ LOG_SOFTMAX = Quantity("log_softmax_k", degree=0, per_score=True, has_gradient=F
 ENTROPY = Quantity("entropy_k", degree=0, has_gradient=False, may_stack=False)
 #: Its Hessian is that of F, over −τ.
 LOG_PROB = Quantity("log_prob_k", 0, (_CHOSEN,), degree=0, hessian=HESSIAN, may_stack=False)
-#: Only on the host. The draw takes the place of a gradient, and so has degree 0.
+#: The draw takes the place of a gradient, and so has degree 0.
 SAMPLE = Quantity("sample_k", 0, (Operand("seeds", lambda seeds, n: seeds),))
 #: F at every k from 0 to n, for a method that has a kernel just for that.
 ALL_ORDERS = Quantity("all_orders")
@@ -67,7 +69,7 @@ _CRITERION_HESSIAN = LOSS_HESSIAN._replace(
 )
 #: The loss of the torch modules.
 CRITERION = LOSS._replace(
-    name="criterion", operands=(_TARGETS,), hessian=_CRITERION_HESSIAN, unless_ignored=LOSS
+    name="criterion", operands=(_TARGETS,), hessian=_CRITERION_HESSIAN, unless_ignored=LOSS, is_summed=True
 )
 
 QUANTITIES = {
@@ -84,10 +86,14 @@ class Query(NamedTuple):
     tau: float
     operands: tuple[Array, ...] = ()
     parameters: tuple[float, ...] = ()
+    #: One for each row, to multiply its gradient before that is rounded. Only for scores in half precision.
+    factors: Array = None
 
     def moved(self, move: Callable[[Array], Array]) -> "Query":
         """The query with ``move`` applied to each operand."""
-        return Query(self.quantity, self.k, self.tau, tuple(map(move, self.operands)), self.parameters)
+        return Query(
+            self.quantity, self.k, self.tau, tuple(map(move, self.operands)), self.parameters, self.factors
+        )
 
     def check_operands(self, n: int, to_host: Callable[[Array], Array] = lambda array: array) -> None:
         """Raise unless the operands suit rows of n scores."""

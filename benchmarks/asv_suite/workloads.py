@@ -17,7 +17,7 @@ from . import ROOT
 
 Call = Callable[[], Any]
 
-ON_CPU = {workload.name: workload for workload in WORKLOADS if workload.library != "cupy"}
+ON_CPU = {workload.name: workload for workload in WORKLOADS if not workload.on_gpu}
 #: The height and the width of an image.
 _SIDE = 32
 

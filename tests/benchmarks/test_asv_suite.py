@@ -120,7 +120,7 @@ def test_an_outside_function_is_named_by_the_environment(suite, monkeypatch):
 
 def test_every_workload_on_a_cpu_is_timed(suite):
     names = suite("table").Time.params[0]
-    assert len(set(names)) == sum(workload.library != "cupy" for workload in WORKLOADS)
+    assert len(set(names)) == sum(not workload.on_gpu for workload in WORKLOADS)
     value, grad = suite("workloads").warmed(names[0])()
     assert (value.shape, grad.sum(axis=1).round(3).tolist()) == ((256,), [5] * 256)
 

@@ -37,6 +37,10 @@ class Operations(ABC):
     def working_scores(self, scores: Any) -> tuple[Array, Any]:
         """The scores in float32 or float64, and the dtype of the result."""
 
+    def stored_scores(self, scores: Any, method: str, per_score: bool) -> tuple[Array, Any]:
+        """The same, but left in half precision if the method's kernels read that and can write the result."""
+        return self.working_scores(scores)
+
     def chooses_late(self, scores: Array) -> bool:
         """Whether ``solve`` is to be given "auto" itself, and so choose by what can run on this machine."""
         return False
@@ -103,9 +107,11 @@ class Operations(ABC):
         """``solve``, when the value is not wanted."""
         return self.solve(method, rows, query, True)[1]
 
-    def sample(self, scores: Array, k: Any, tau: float, shape: tuple[int, ...], rng: Any) -> Array:
+    def sample(
+        self, scores: Array, k: Any, tau: float, shape: tuple[int, ...], rng: Any, method: str
+    ) -> Array:
         """Draws of shape (*shape, n), against which the scores and k broadcast."""
-        return self.xp.asarray(draws.on_host(self.to_host(scores), k, tau, self.seeds(rng, shape)))
+        return self.xp.asarray(draws.on_host(self.to_host(scores), k, tau, self.seeds(rng, shape), method))
 
     def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
         return draws.seeds(rng, shape)

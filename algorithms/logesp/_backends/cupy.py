@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from logesp import _dispatch
+from logesp._backends import draws
 from logesp._backends.base import Backend, Operations
 from logesp._method import Array, Result
 from logesp._quantities import Query
@@ -27,6 +29,11 @@ class _CuPy(Operations):
         if scores.dtype.kind != "f" and scores.dtype.name != "bfloat16":
             raise TypeError(f"scores must be real numbers, such as float32 or float64, not {scores.dtype}")
         return scores if scores.dtype in (np.float32, np.float64) else scores.astype(np.float32), scores.dtype
+
+    def stored_scores(self, scores: Array, method: str, per_score: bool) -> tuple[Array, Any]:
+        if scores.itemsize == 2 and scores.dtype.kind not in "iu" and method in ("auto", "cupy"):
+            return scores, scores.dtype
+        return self.working_scores(scores)
 
     def on_device_of(self, scores: Array) -> AbstractContextManager[Any]:
         # CuPy allocates and launches on the current device, wherever the operands are.
@@ -52,11 +59,19 @@ class _CuPy(Operations):
             return super().subset(name, value)
         return value if value.dtype == np.bool_ else super().subset(name, value.get())
 
+    def sample(
+        self, scores: Array, k: Any, tau: float, shape: tuple[int, ...], rng: Any, method: str
+    ) -> Array:
+        if method != "cupy":
+            return super().sample(scores, k, tau, shape, rng, method)
+        is_own = type(rng).__module__.startswith("cupy")
+        seeds = _integers_of(rng)(0, draws.SEEDS, shape, np.int64) if is_own else draws.seeds(rng, shape)
+        return draws.on_device(_dispatch.solve, scores, k, tau, self.xp.asarray(seeds))
+
     def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
         if not type(rng).__module__.startswith("cupy"):
             return super().seeds(rng, shape)
-        draw = rng.integers if hasattr(rng, "integers") else rng.randint
-        return super().seeds(np.random.default_rng(draw(0, 2**31 - 1, size=4).get()), shape)
+        return super().seeds(np.random.default_rng(_integers_of(rng)(0, 2**31 - 1, size=4).get()), shape)
 
     def to_host(self, array: Array) -> Array:
         return array.get()
@@ -67,4 +82,8 @@ class _CuPy(Operations):
         return super().solve(method, rows, query, want_grad)
 
 
-BACKEND = Backend("cupy", "ndarray", _CuPy)
+def _integers_of(rng: Any) -> Any:
+    return rng.integers if hasattr(rng, "integers") else rng.randint
+
+
+BACKEND = Backend("cupy", "ndarray", cache(_CuPy))

@@ -2,12 +2,14 @@
 
 import math
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from logesp import _dispatch, _validate
-from logesp._method import Array, Orders
+from logesp._arrays.ops import namespace
+from logesp._method import Array, Orders, Result
 from logesp._quantities import SAMPLE, Query
 
 #: How many seeds there are.
@@ -28,7 +30,7 @@ def seeds(rng: Any, shape: tuple[int, ...]) -> Array:
     return np.random.default_rng(rng if seed is None else seed).integers(SEEDS, size=shape)
 
 
-def on_host(scores: Array, k: Orders, tau: float, seeds: Array) -> Array:
+def on_host(scores: Array, k: Orders, tau: float, seeds: Array, method: str = "auto") -> Array:
     """A draw for each seed, from NumPy scores and k that broadcast against the seeds."""
     n, own = scores.shape[-1], math.prod(scores.shape[:-1])
     draws = np.empty((seeds.size, n), np.bool_)
@@ -40,14 +42,25 @@ def on_host(scores: Array, k: Orders, tau: float, seeds: Array) -> Array:
     for start in range(0, seeds.size, step):
         part = slice(start, start + step)
         query = Query(SAMPLE, orders if isinstance(orders, int) else orders[part], tau, (flat_seeds[part],))
-        status, drawn = _dispatch.solve(
-            "auto", rows[part if own == seeds.size else sources[part]], query, True
+        status, drawn = _dispatch.solve_from_host(
+            method, rows[part if own == seeds.size else sources[part]], query, True
         )
         if np.isnan(status.sum()):
             first = start + int(np.isnan(status).argmax())
             raise _refusal(scores, sources[first], np.broadcast_to(orders, seeds.size)[first])
         np.greater(np.asarray(drawn), 0, out=draws[part])
     return draws.reshape((*seeds.shape, n))
+
+
+def on_device(solve: Callable[..., Result], scores: Array, k: Orders, tau: float, seeds: Array) -> Array:
+    """Likewise by the CUDA kernels, from scores and seeds on one device. No row is refused."""
+    xp, shape = namespace(scores), (*seeds.shape, scores.shape[-1])
+    if 0 in shape:
+        return xp.zeros(shape, dtype=xp.bool, device=scores.device)
+    rows = xp.broadcast_to(scores, shape).reshape(-1, shape[-1])
+    orders = k if isinstance(k, int) else np.broadcast_to(k, shape[:-1]).reshape(-1)
+    drawn: Array = solve("cupy", rows, Query(SAMPLE, orders, tau, (seeds.reshape(-1),)), True)[1]
+    return drawn.reshape(shape)
 
 
 def _refusal(scores: Array, number: int, k: int) -> ValueError:

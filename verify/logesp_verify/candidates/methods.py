@@ -33,8 +33,8 @@ def from_method(method: Method) -> Candidate:
 
 
 def _offers(method: Method, quantity: Quantity) -> bool:
-    """An earlier version of the library, as asv measures, has fewer quantities. All draws are simd's."""
-    return hasattr(logesp, quantity.function) and (method.name == "simd" or not quantity.is_random)
+    """An earlier version of the library, as asv measures, has fewer quantities. Two methods make draws."""
+    return hasattr(logesp, quantity.function) and (method.name in ("simd", "cupy") or not quantity.is_random)
 
 
 def _shared_bound(n: int, k: int) -> Bound:
@@ -49,7 +49,8 @@ def _all_orders(method: str, scores: Array, tau: float) -> Any:
 
 
 def _public_call(quantity: Quantity, method: str) -> Callable[..., Answer]:
-    options = {} if quantity.is_random else {"method": method}  # The sampler has no choice of method.
+    # In an earlier version, as asv measures, all draws are simd's and there is no argument to say so.
+    options = {} if quantity.is_random and method == "simd" else {"method": method}
     return library_call(partial(getattr(logesp, quantity.function), **options), quantity)
 
 

@@ -15,7 +15,7 @@ class Workload:
     Attributes
     ----------
     quantity
-        A name in the table of quantities.
+        A name in the table of quantities; or on a GPU "softmax", for ``softmax_k``.
     library
         Whose arrays the call takes. With "torch" it is a training step, forward and then backward: through
         ``SmoothTopkLoss`` for the loss, and for F through ``softmax_k`` if the gradient is wanted.
@@ -38,12 +38,13 @@ class Workload:
     dtype: str = "float32"
     quantity: str = "F"
     want_grad: bool = True
-    library: Literal["numpy", "torch", "cupy"] = "numpy"
+    library: Literal["numpy", "torch", "cupy", "jax"] = "numpy"
     method: str = "simd"
     scores: str = "normal"
     layout: Literal["rows", "columns", "images", "broadcast"] = "rows"
     k_a_row: bool = False
     target: float | None = None
+    on_gpu: bool = False
 
     @property
     def name(self) -> str:
@@ -68,24 +69,15 @@ def _varied(base: Workload, *changes: dict[str, Any]) -> list[Workload]:
     return [base, *(replace(base, **each) for each in changes)]
 
 
-def _on_gpu(rows: int, n: int, k: int = 5) -> Workload:
-    return Workload(rows, n, k, library="cupy", method="cupy")
-
-
-def _gpu_regimes(base: Workload) -> list[Workload]:
-    return [
-        replace(base, target=1.5),
-        *(replace(base, k=k, target=4) for k in (1, 8, 9, 32, 100, base.n // 2, base.n - 10)),
-        *(replace(base, k=k, tau=tau) for k in (5, 100) for tau in (0.02, 1e-6, 0.0)),
-        *(replace(base, k=k, quantity=quantity) for k in (5, 100) for quantity in ("loss", "hessian")),
-        *(replace(base, k=k, dtype="float64") for k in (5, 100)),
-    ]
+def on_gpu(rows: int, n: int, k: int, **changes: Any) -> Workload:
+    return replace(Workload(rows, n, k, library="cupy", method="cupy", on_gpu=True), **changes)
 
 
 _IMAGES = Workload(256, 1000, 5, scores="imagenet_logits")
 _TEXT = Workload(32, 50_257, 5, scores="lm_logits")
 _STEP: dict[str, Any] = {"quantity": "loss", "library": "torch"}
 _DISTRIBUTION = ("log_softmax", "log_prob", "entropy", "sample")
+_ROUTING = ((8, 2), (16, 2), (16, 8), (21, 5), (64, 2), (64, 8), (128, 8), (160, 6), (256, 8))
 #: Each of simd's two algorithms is met in all of these ways.
 _REGIMES: tuple[dict[str, Any], ...] = (
     {"tau": 1e-6},
@@ -169,13 +161,31 @@ WORKLOADS = (
             {"rows": 512, "n": 16, "k": 2, "want_grad": False},
         )
     ),
-    # On a GPU: the two shapes of the targets across k, τ and the quantities, and then other lengths.
-    *_gpu_regimes(_on_gpu(16_384, 1000)),
-    *_gpu_regimes(_on_gpu(1024, 50_257)),
+    # On a GPU. First the targets: expert routing, longer rows, a gate's step and a language model's.
+    *(on_gpu(2**24 // n, n, k, target=2) for n, k in _ROUTING),
+    on_gpu(16_384, 1000, 5, target=1.3),
+    *(on_gpu(16_384, 1000, k, target=3) for k in (8, 9, 100, 500, 990)),
+    *(on_gpu(1024, 50_257, k, target=1.5 if k == 5 else 4) for k in (5, 100, 25_128)),
     *(
-        _on_gpu(rows, n, k)
-        for rows, n in ((2**20, 16), (2**17, 128), (2**16, 256), (4096, 4096), (1024, 16_384), (256, 128_256))
-        for k in (5, n // 2 + 1)
+        on_gpu(2**24 // n, n, k, quantity="softmax", library="torch", target=3 if k <= 8 else 5)
+        for n, k in ((64, 2), (256, 8), (1000, 5), (50_257, 5), (64, 32), (1000, 100))
     ),
-    *(_on_gpu(rows, n, k) for rows, n in ((256, 1000), (1, 1_000_000)) for k in (5, 100)),
+    on_gpu(8192, 128_256, 5, dtype="bfloat16", **_STEP, target=1),
+    # Then the launch, the other quantities, dtypes, temperatures and lengths, and the other methods.
+    on_gpu(4, 16, 2, quantity="softmax"),
+    *(
+        on_gpu(2**24 // n, n, k, quantity=quantity)
+        for quantity in ("loss", "hessian", *_DISTRIBUTION)
+        for n, k in ((64, 8), (1000, 100))
+    ),
+    *(on_gpu(16_384, 1000, k, dtype=dtype) for dtype in ("float16", "float64") for k in (5, 100)),
+    *(on_gpu(16_384, 1000, k, tau=tau) for tau in (1e-6, 0.0) for k in (5, 100)),
+    *(on_gpu(2**24 // n, n, k) for n in (128, 2048, 128_256) for k in (5, n // 2)),
+    on_gpu(1, 1_000_000, 5),
+    *(on_gpu(16_384, 1000, k, method="torch") for k in (5, 100)),
+    *(
+        on_gpu(rows, 1000, k, library="jax", method=method)
+        for rows, k in ((256, 5), (16_384, 5), (16_384, 100))
+        for method in ("auto", "jax")
+    ),
 )

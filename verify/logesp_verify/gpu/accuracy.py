@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from logesp_verify.cases.families import FAMILIES, generate
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.problem import pose
-from logesp_verify.judging.quantities import HESSIAN, LOSS, F
+from logesp_verify.judging.quantities import QUANTITIES
 
 #: Batches of scores, each with its k and τ.
 Batches: TypeAlias = Iterator[tuple[Array, int, float]]
@@ -62,6 +63,17 @@ def weights_that_a_plain_sum_would_lose(dtype: str) -> Batches:
         yield np.where(np.arange(n) < large, 0, np.log(depths * eps)).astype(dtype), k, 1.0
 
 
+def tied_levels(dtype: str) -> Batches:
+    """On short rows. Where most of the largest change sides, the Hessian's terms are largest."""
+    for k, n in ((5, 6), (8, 9), (8, 17), (5, 256), (8, 256), (8, 1024)):
+        tops, depths = (k - 1, k, k + 1, n // 3, k), (0.1, 0.01, 15, 15, 3)
+        yield (
+            np.array([np.where(np.arange(n) < t, 0, -d) for t, d in zip(tops, depths, strict=True)], dtype),
+            k,
+            1.0,
+        )
+
+
 def long_rows(dtype: str) -> Batches:
     """Ties drift, and at k = 8 they take the coefficients to the edge of float32's range and past it."""
     rng = np.random.default_rng(2)
@@ -85,12 +97,17 @@ def lengths_at_the_limits(dtype: str) -> Batches:
         2,
         7,
         9,
+        16,
+        17,
+        33,
         63,
         65,
         128,
         129,
         255,
         257,
+        1024,
+        1025,
         8192 // itemsize,
         8192 // itemsize + 1,
         240_003 // itemsize,
@@ -119,6 +136,7 @@ GROUPS: tuple[Callable[[str], Batches], ...] = (
     near_ties,
     crowded_heads,
     weights_that_a_plain_sum_would_lose,
+    tied_levels,
     long_rows,
     subnormal_scores,
     lengths_at_the_limits,
@@ -132,7 +150,7 @@ def hold_to_bound(group: Callable[[str], Batches], candidate: Candidate = FUSED)
     worst: dict[str, float] = {}
     for dtype in ("float32", "float64"):
         for scores, k, tau in group(dtype):
-            for quantity in (F, LOSS, HESSIAN):
+            for quantity in (each for each in QUANTITIES.values() if not each.is_random):
                 outcome = judge(candidate, pose(quantity, scores, k, tau), laws=False)
                 if outcome.verdict != "passed":
                     raise AssertionError(
@@ -141,3 +159,6 @@ def hold_to_bound(group: Callable[[str], Batches], candidate: Candidate = FUSED)
                 for measure, error in outcome.errors.items():
                     worst[measure] = max(worst.get(measure, 0.0), error.units)
     return worst
+
+
+CHECKS = {group.__name__: partial(hold_to_bound, group) for group in GROUPS}

@@ -1,6 +1,7 @@
 """The GPU tests. Each returns, raises ``Skipped``, or fails by raising anything else."""
 
 import itertools
+import os
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
@@ -11,10 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import logesp
 from logesp._method import Array
-from logesp_verify.gpu import accuracy
+from logesp_verify.judging.quantities.sample import MAX_DEVIATIONS, deviations
 
 Check: TypeAlias = Callable[[], object]
-#: k and τ: for the small-k kernel, for the other, and for the two ways into the hard limit.
+#: k and τ: for the small-k kernels, for the other, and for the two ways into the hard limit.
 PATHS = ((5, 0.7), (8, 0.7), (40, 0.7), (5, 0.0), (70, 0.7))
 
 
@@ -28,6 +29,15 @@ def why_no_cuda_torch() -> str | None:
     import torch
 
     return None if torch.cuda.is_available() else "this torch cannot use the GPU"
+
+
+def has_cuda_jax() -> bool:
+    if find_spec("jax") is None:
+        return False
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # It would take most of the card.
+    import jax
+
+    return jax.default_backend() == "gpu"
 
 
 def normal_scores(*shape: int) -> Array:
@@ -55,6 +65,47 @@ def dtypes() -> None:
         for k, tau in PATHS:
             _assert_as_on_host(scores, k, tau)
             _assert_as_on_host(scores, k, tau, labels=[0, 69, 7])
+
+
+def _every_result(scores: Array, k: Any, tau: float) -> list[Array]:
+    """Of every function, for CuPy scores that are a matrix. The operands depend on the row alone."""
+    labels, is_positive = np.argmin(scores.get(), axis=1), scores > 0
+    results = [
+        *logesp.logsumexp_k(scores, k, tau, return_grad=True),
+        *logesp.topk_loss(scores, labels, k, tau, return_grad=True),
+        logesp.log_prob_k(scores, is_positive, tau),
+        logesp.hessian_k(scores, k, tau, vector=is_positive.astype(scores.dtype)),
+        logesp.log_softmax_k(scores, k, tau),
+        logesp.entropy_k(scores, k, tau),
+    ]
+    return [each.get() for each in results]
+
+
+def half_precision_is_float32_rounded_once() -> None:
+    """Aligned and not, in each kernel. The smallest probabilities are subnormal."""
+    import cupy
+
+    for n, k in ((64, 5), (67, 5), (1101, 5), (67, 20), (300, 20)):
+        scores = cupy.asarray((3 * normal_scores(3, n)).astype(np.float16))
+        for found, wide in zip(
+            *(_every_result(s, k, 0.7) for s in (scores, scores.astype(np.float32))), strict=True
+        ):
+            assert_array_equal(found, wide.astype(np.float16), strict=True)
+
+
+def a_row_alone_and_in_any_tile() -> None:
+    """Each has a k of its own and unlike neighbours, in a batch that ends partway through a tile."""
+    import cupy
+
+    for n in (1, 2, 7, 16, 17, 36, 70):
+        rows, k = normal_scores(35, n).astype(np.float32), np.arange(35) % min(n, 5) + 1
+        rows[1, 0], rows[2], rows[3, ::2], rows[4, 1:], rows[6] = np.nan, 0, np.inf, -np.inf, rows[6].round()
+        whole = _every_result(cupy.asarray(rows), k, 0.7)
+        for r in (*range(8), 34):
+            for found, alone in zip(
+                whole, _every_result(cupy.asarray(rows[[r]]), int(k[r]), 0.7), strict=True
+            ):
+                assert_array_equal(found[r], alone[0])
 
 
 def strides_and_axes() -> None:
@@ -115,6 +166,20 @@ def the_rest_of_the_distribution() -> None:
             assert_allclose(function(scores, k, tau).get(), function(on_host, k, tau), atol=1e-13)
 
 
+def draws_on_the_device() -> None:
+    import cupy
+
+    row = np.float32([2, 1, 0, 0, 0, -1, -np.inf, 3])
+    for scores, k, tau in ((row, 2, 1.0), (row, 4, 0.0), (np.where(row == 0, np.inf, row), 2, 1.0)):
+        draws = logesp.sample_k(cupy.asarray(scores), k, tau, size=1000, rng=0, method="cupy").get()
+        assert_array_equal(draws.sum(axis=1), k)
+        np.testing.assert_array_less(deviations(draws, logesp.softmax_k(scores, k, tau)), MAX_DEVIATIONS)
+    rows = np.tile(normal_scores(300), (5, 1))
+    rows[3, 9], rows[4, 1:] = np.nan, -np.inf
+    draws = logesp.sample_k(cupy.asarray(rows), [0, 150, 300, 5, 2], method="cupy")
+    assert_array_equal(draws.get().sum(axis=1), [0, 150, 300, 0, 0])
+
+
 def the_same_bits_every_time() -> None:
     """An odd length puts the copies of the row at every alignment."""
     import cupy
@@ -172,21 +237,21 @@ def more_than_two_billion_scores() -> None:
 
 
 CHECKS: dict[str, Check] = {
-    **{
-        check.__name__: check
-        for check in (
-            dtypes,
-            strides_and_axes,
-            empty_batches,
-            a_k_for_each_row,
-            labels_out_of_range,
-            another_method_on_cupy_arrays,
-            the_rest_of_the_distribution,
-            the_same_bits_every_time,
-            another_stream,
-            another_device,
-            more_than_two_billion_scores,
-        )
-    },
-    **{group.__name__: partial(accuracy.hold_to_bound, group) for group in accuracy.GROUPS},
+    check.__name__: check
+    for check in (
+        dtypes,
+        half_precision_is_float32_rounded_once,
+        strides_and_axes,
+        empty_batches,
+        a_k_for_each_row,
+        a_row_alone_and_in_any_tile,
+        labels_out_of_range,
+        another_method_on_cupy_arrays,
+        the_rest_of_the_distribution,
+        draws_on_the_device,
+        the_same_bits_every_time,
+        another_stream,
+        another_device,
+        more_than_two_billion_scores,
+    )
 }

@@ -17,8 +17,9 @@ PROGRAM = "python -m logesp_verify.gpu"
 #: A long stage is saved this often too.
 _SECONDS_BETWEEN_SAVES = 10
 _METHOD = (
-    "Times are medians of whole calls from Python, for value and gradient together, with the scores already "
-    "on the GPU. Memory is the peak on the device, results included, as a multiple of the scores."
+    "Times are medians of whole calls of the public functions, with Gaussian scores already on the GPU: CuPy "
+    "arrays, or tensors for a backward pass and for the torch method. Memory is the peak on the device, "
+    "results included, as a multiple of the scores."
 )
 
 
@@ -47,7 +48,8 @@ def _options(argv: Sequence[str]) -> argparse.Namespace:
 
 def _run(argv: Sequence[str]) -> int:
     options = _options(argv)
-    deadline, out = monotonic() + options.time_limit, options.out
+    start = monotonic()
+    deadline, out = start + options.time_limit, options.out
     if reason := find("cupy").why_unavailable:
         print(f"Nothing was checked: method='cupy' is unavailable: {reason}", file=sys.stderr)
         return 1
@@ -82,9 +84,9 @@ def _run(argv: Sequence[str]) -> int:
                 saved = save() if monotonic() > saved + _SECONDS_BETWEEN_SAVES else saved
         finally:
             saved = save()
-        print(stage.summary(), flush=True)
+        print(f"After {monotonic() - start:.0f} s.", stage.summary(), flush=True)
     print("", *notes(), f"Saved {out}", sep="\n")
-    if not any(stage.done for stage in work):
+    if not any(stage.done for stage in work[1:]):
         print("Nothing was checked within the time limit.", file=sys.stderr)
         return 1
     return 1 if any(stage.failures for stage in work) else 0

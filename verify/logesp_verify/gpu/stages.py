@@ -8,13 +8,16 @@ from dataclasses import replace
 from typing import Any
 
 from logesp._dispatch import find
+from logesp._methods.cupy import variants
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
 from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
-from logesp_verify.gpu import checks, tensor_checks, timing
+from logesp_verify.gpu import accuracy, checks, tensor_checks, timing, tuning
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.support.formatting import duration
+from logesp_verify.support.timing import LEAST_NOISE
 from logesp_verify.sweep.run import Check, Sweep
 
 
@@ -46,25 +49,56 @@ class Stage(ABC):
         print("FAILED:", reason, flush=True)
 
 
+class Compilation(Stage):
+    def take(self, step: Sequence[str]) -> None:
+        try:
+            tuning.compile_ahead(step)
+        except Exception as error:
+            self.fail(f"compiling: {_told(error)}")
+
+    def outcome(self) -> str:
+        return "FAILED" if self.failures else f"{len(set(self.steps[0]))} kernels"
+
+
 class Timings(Stage):
     def __init__(self, title: str, workloads: Sequence[Workload], with_torch: bool) -> None:
         super().__init__(title, workloads)
-        self._routes = timing.routes(with_torch)
+        self._with_torch = with_torch
 
     def take(self, step: Workload) -> None:
+        cells = timing.described(step)
         try:
-            figures = timing.measure(step, self._routes)
-        except Exception as error:  # Out of memory, or a device that an earlier fault has left unusable.
-            figures = timing.Figures(
-                {}, {}, dict.fromkeys((each.name for each in self._routes), _told(error))
-            )
-        for route, reason in figures.failures.items():
-            self.fail(f"{step.name}, by {route}: {reason}")
-        self.rows.append(timing.table_row(step, figures))
+            cells |= timing.measure(step, self._with_torch)
+        except Exception as error:  # A wrong answer, no memory, or a device that a fault has left unusable.
+            cells["time"] = "FAILED"
+            self.fail(f"{step.name}: {_told(error)}")
+        self.rows.append([cells.get(column, "") for column in timing.COLUMNS])
         print(*self.rows[-1], sep=" | ", flush=True)
 
     def outcome(self) -> str:
-        return f"{self.done} workloads, {len(self.failures)} failed calls"
+        missed = sum("MISSED" in row[timing.COLUMNS.index("target")] for row in self.rows)
+        return f"{self.done} workloads, {len(self.failures)} failed" + f", {missed} missed" * bool(missed)
+
+
+class Tuning(Stage):
+    def __init__(self, title: str, choices: Sequence[tuning.Choice]) -> None:
+        super().__init__(title, choices)
+        self._better: list[str] = []
+
+    def take(self, step: tuning.Choice) -> None:
+        try:
+            seconds = tuning.seconds_of(step)
+        except Exception as error:
+            return self.fail(f"{step.name}: {_told(error)}")
+        winner = min(seconds, key=seconds.__getitem__)
+        times = _listed(f"{value} takes {duration(each)}" for value, each in seconds.items())
+        print(f"{step.name}: {times}; {winner} wins, and it is now {step.current}", flush=True)
+        if (gain := 1 - seconds[winner] / seconds[step.current]) > LEAST_NOISE:
+            self._better.append(f"{winner} as {step.name} saves {gain:.0%}")
+        return None
+
+    def outcome(self) -> str:
+        return f"{self.done} timed; better by more than {LEAST_NOISE:.0%}: {_listed(self._better)}"
 
 
 class Tests(Stage):
@@ -89,12 +123,12 @@ class Tests(Stage):
 
 
 class Verify(Stage):
-    def __init__(self, candidate: Candidate, shared_code: bool = False) -> None:
-        """The quantities that it has kernels for, or else those that it leaves to the shared array code."""
+    def __init__(self, candidate: Candidate) -> None:
+        """The quantities that it has kernels for."""
         offered = [each for each in QUANTITIES.values() if candidate.offers(each)]
-        names = [each.name for each in offered if candidate.uses_shared_code(each) == shared_code]
+        names = [each.name for each in offered if not candidate.uses_shared_code(each)]
         self._sweep = Sweep([candidate], plan.Selection(quantities=names), named=True)
-        super().__init__(f"Verify, {'the shared code on ' * shared_code}{candidate.name}", self._sweep.checks)
+        super().__init__(f"Verify, {candidate.name}", self._sweep.checks)
         self._verdicts, self._worst = Counter[str](), dict[str, float]()
 
     def take(self, step: Check) -> None:
@@ -113,15 +147,21 @@ class Verify(Stage):
 
 def in_order(with_torch: bool) -> list[Stage]:
     """The most telling first."""
-    targets = [each for each in timing.WORKLOADS if each.target]
-    others = [each for each in timing.WORKLOADS if not each.target]
+    runs = {"cupy": True, "torch": with_torch, "jax": checks.has_cuda_jax()}
+    workloads = [each for each in timing.WORKLOADS if runs[each.library] and runs.get(each.method, True)]
+    targets, others = ([each for each in workloads if bool(each.target) == own] for own in (True, False))
     return [
+        Compilation(
+            "Compilation", [[*(each.name for each in variants.every_variant()), *tuning.candidate_kernels()]]
+        ),
         Timings("Speed targets", targets, with_torch),
+        Tuning("Open choices", tuning.CHOICES),
         Tests("GPU tests", checks.CHECKS),
-        Verify(from_method(find("cupy"))),
+        *([Tests("Tensor tests", tensor_checks.CHECKS)] if with_torch else []),
         Timings("Other timings", others, with_torch),
-        *([Tests("Tensor tests", tensor_checks.CHECKS), Verify(torch_on("cuda"))] if with_torch else []),
-        Verify(from_method(find("cupy")), shared_code=True),
+        Tests("Hard rows", accuracy.CHECKS),
+        Verify(from_method(find("cupy"))),
+        *([Verify(torch_on("cuda"))] if with_torch else []),
     ]
 
 

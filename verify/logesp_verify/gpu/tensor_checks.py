@@ -64,6 +64,26 @@ def tensors_of_any_layout_and_precision() -> None:
             assert_allclose(found.cpu().double(), expected, rtol=0, atol=min(32 * eps, max(eps, 1e-4)))
 
 
+def half_precision_steps_are_rounded_once_and_copy_nothing() -> None:
+    """With a loss's scale, which lifts gradients that would underflow in float16."""
+    import torch
+
+    from logesp.nn import SmoothTopkLoss
+
+    def gradients(scores: Any, k: int) -> list[Any]:
+        leaf, labels = scores.detach().requires_grad_(), torch.arange(len(scores), device=scores.device) % 7
+        loss = SmoothTopkLoss(k, 0.1, ignore_index=3)(leaf, labels)
+        steps = (loss.float() * 1024, None), (logesp.softmax_k(leaf, k), scores.detach())
+        return [torch.autograd.grad(result, leaf, incoming)[0] for result, incoming in steps]
+
+    for dtype, (n, k) in itertools.product((torch.half, torch.bfloat16), ((64, 5), (3001, 5), (300, 20))):
+        scores = _on_gpu(512, n).to(dtype)
+        for found, wide in zip(gradients(scores, k), gradients(scores.float(), k), strict=True):
+            assert_equal(found.equal(wide.to(dtype)), True, f"{dtype}, n={n}, k={k}")
+        # One array for each gradient, and one for softmax_k's result.
+        np.testing.assert_array_less(cuda_tensor_peak(partial(gradients, scores, k)) / scores.nbytes, 3.5)
+
+
 def auto_is_the_fused_kernel() -> None:
     scores = _on_gpu(64, 1000).float()
     fused, plain = (logesp.softmax_k(scores, 5, method=method).cpu() for method in _METHODS)
@@ -117,6 +137,12 @@ def nothing_waits_for_the_device() -> None:
     for method, (k, tau) in itertools.product(_METHODS, orders):
         with _never_waiting():
             _two_derivatives(leaf, k, tau, method)
+    for k, tau in PATHS:
+        with _never_waiting():
+            for rng in (None, 0):
+                draws = logesp.sample_k(leaf.T, k, tau, rng=rng, method="cupy")
+            logesp.log_prob_k(leaf.T, draws, tau).sum().backward()
+        assert_array_equal(draws.sum(1).cpu(), k)
 
 
 def a_captured_graph_replays_on_new_scores() -> None:
@@ -172,6 +198,7 @@ CHECKS: dict[str, Check] = {
     for check in (
         tensors_on_each_device_and_stream,
         tensors_of_any_layout_and_precision,
+        half_precision_steps_are_rounded_once_and_copy_nothing,
         auto_is_the_fused_kernel,
         a_gradient_of_zeros_with_no_memory,
         the_distribution_and_a_learned_tau,

@@ -1,125 +1,86 @@
-"""A workload on the GPU, against ``torch.softmax`` on the same scores. Only a right answer is timed."""
+"""A workload on the GPU, against torch's nearest operation. Only a right answer is timed."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from logesp._dispatch import find
-from logesp._method import Device
-from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import workloads
-from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.cases.workloads import Workload
-from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.gpu import calls
 from logesp_verify.support import device_memory
 from logesp_verify.support.formatting import duration, format_tau
 from logesp_verify.support.timing import time_interleaved, timer_of
 
-WORKLOADS = [workload for workload in workloads.WORKLOADS if workload.library == "cupy"]
+WORKLOADS = [workload for workload in workloads.WORKLOADS if workload.on_gpu]
 COLUMNS = (
-    *("quantity", "batch", "n", "k", "τ", "dtype", "torch.softmax"),
-    *("cupy", "× softmax", "memory", "cupy on tensors, × softmax", "torch, × softmax", "memory"),
+    *("call", "method", "batch", "n", "k", "τ", "dtype", "time", "yardstick", "its time"),
+    *("× yardstick", "target", "on tensors", "memory", "its memory"),
 )
-NOT_MEASURED, WRONG = "not measured", "FAILED"
 _ROUNDS, _SAMPLE_SECONDS = 7, 0.01
-#: The first and the last row must agree with ``fft`` in float64 to so many ε of their largest entry.
-_AGREEMENT = 256
+#: The first and the last row must agree with ``fft`` in float64 to this part of their largest entry.
+_AGREEMENT = {"float64": 2.0**-44, "float32": 2.0**-15, "float16": 2.0**-10, "bfloat16": 2.0**-7}
 
 
-class Route(NamedTuple):
-    """A method, on the arrays of one library."""
-
-    name: str
-    candidate: Candidate
-    peak_bytes: Callable[[Callable[[], object]], int]
-
-
-class Figures(NamedTuple):
-    """By route, the median seconds of a call, its peak memory over that of the scores, or why it failed."""
-
-    seconds: dict[str, float]
-    memory: dict[str, float]
-    failures: dict[str, str]
+def described(workload: Workload) -> dict[str, str]:
+    """The cells of its row that need no measurement."""
+    sizes = [f"{size:,}" for size in (workload.rows, workload.n, workload.k)]
+    cells = calls.title(workload), workload.method, *sizes, format_tau(workload.tau), workload.dtype
+    return dict(zip(COLUMNS, cells, strict=False))
 
 
-def routes(with_torch: bool) -> list[Route]:
-    found = [Route("cupy", from_method(find("cupy")), device_memory.cupy_peak)]
+def measure(workload: Workload, with_torch: bool) -> dict[str, str]:
+    """The other cells, by column."""
+    on_tensors = workload.library == "torch" or workload.method == "torch"
+    library = calls.JAX if workload.library == "jax" else calls.TENSORS if on_tensors else calls.CUPY
+    arrays = calls.arrays_of(workload, library)
+    timed, cells = {"time": checked_call(workload, library, arrays)}, {}
+    if library is not calls.JAX:
+        peak = device_memory.cuda_tensor_peak if on_tensors else device_memory.cupy_peak
+        cells["memory"] = ratio(peak(timed["time"]) / arrays[0].nbytes)
     if with_torch:
-        import torch
+        tensors = arrays if on_tensors else calls.arrays_of(workload, calls.TENSORS)
+        cells["yardstick"], timed["its time"] = calls.yardstick_of(workload, tensors)
+        cells["its memory"] = ratio(device_memory.cuda_tensor_peak(timed["its time"]) / arrays[0].nbytes)
+        if library is calls.CUPY:
+            timed["on tensors"] = checked_call(workload, calls.TENSORS, tensors)
+    seconds = dict(zip(timed, median_seconds([*timed.values()]), strict=True))
+    cells |= {column: duration(each) for column, each in seconds.items()}
+    if with_torch:
+        cells["× yardstick"] = ratio(multiple := seconds["time"] / seconds["its time"])
+        if workload.target:
+            cells["target"] = f"{workload.target:g}, {'met' if multiple <= workload.target else 'MISSED'}"
+    return cells
 
-        on_cuda = Device("torch", lambda array: torch.from_numpy(array).cuda(), find("torch").device.get)
-        for name, method in (("cupy on tensors", "cupy"), ("torch", "torch")):
-            candidate = replace(from_method(find(method)), device=on_cuda)
-            found.append(Route(name, candidate, device_memory.cuda_tensor_peak))
-    return found
 
-
-def measure(workload: Workload, routes: list[Route]) -> Figures:
+def median_seconds(timed: Sequence[Callable[[], object]]) -> list[float]:
     import cupy
 
-    quantity = QUANTITIES[workload.quantity]
-    arguments = quantity.typical(_scores(workload.rows, workload.n, workload.dtype), workload.k, workload.tau)
-    expected, figures = _expected(workload, arguments), Figures({}, {}, {})
-    calls: dict[str, Callable[[], object]] = {}
-    for name, candidate, peak_bytes in routes:
-        try:
-            call = candidate.prepared(quantity, arguments, workload.want_grad)
-            _assert_agreement(call(), expected, candidate.device, workload.dtype)
-            calls[name], figures.memory[name] = call, peak_bytes(call) / arguments.scores.nbytes
-        except Exception as error:
-            figures.failures[name] = f"{type(error).__name__}: {' '.join(str(error).split())}"
-    if routes[-1].candidate.device.arrays == "torch":
-        calls["softmax"] = partial(routes[-1].candidate.device.put(arguments.scores).softmax, -1)
-    # Waiting for the whole device covers the work of both libraries.
-    timers = [timer_of(call, cupy.cuda.Device().synchronize) for call in calls.values()]
-    samples = time_interleaved(timers, _ROUNDS, sample_seconds=_SAMPLE_SECONDS)
-    figures.seconds.update(zip(calls, map(statistics.median, samples), strict=True))
-    return figures
+    # Waiting for the whole device covers the work of every library.
+    timers = [timer_of(call, cupy.cuda.Device().synchronize) for call in timed]
+    return [*map(statistics.median, time_interleaved(timers, _ROUNDS, sample_seconds=_SAMPLE_SECONDS))]
 
 
-def table_row(workload: Workload, figures: Figures) -> list[str]:
-    seconds, memory, failures = figures
-
-    def cell(name: str, source: dict[str, float], form: Callable[[float], str]) -> str:
-        return WRONG if name in failures else form(source[name]) if name in source else NOT_MEASURED
-
-    multiples = {name: each / seconds["softmax"] for name, each in seconds.items() if "softmax" in seconds}
-    time, multiple = (
-        partial(cell, source=seconds, form=duration),
-        partial(cell, source=multiples, form=_ratio),
-    )
-    peak = partial(cell, source=memory, form=_ratio)
-    sizes = [f"{size:,}" for size in (workload.rows, workload.n, workload.k)]
-    return [
-        *(workload.quantity, *sizes, format_tau(workload.tau), workload.dtype, time("softmax")),
-        *(time("cupy"), multiple("cupy"), peak("cupy"), multiple("cupy on tensors")),
-        *(multiple("torch"), peak("torch")),
-    ]
+def ratio(number: float) -> str:
+    return f"{number:.2f}" if number < 10 else f"{number:,.0f}"
 
 
-def _ratio(ratio: float) -> str:
-    return f"{ratio:.2f}" if ratio < 10 else f"{ratio:,.0f}"
+def checked_call(workload: Workload, library: calls.Library, arrays: Sequence[Any]) -> calls.Call:
+    def ends(array: Any) -> Any:
+        return np.stack([library.get(array[row]) for row in (0, -1)])
 
-
-@lru_cache(maxsize=2)
-def _scores(rows: int, n: int, dtype: str) -> Array:
-    return Workload(rows, n, 0).normal_scores().astype(dtype)
-
-
-def _expected(workload: Workload, arguments: Arguments) -> Answer:
-    scores, *operands = (array[[0, -1]] for array in arguments.arrays)
-    solve = from_method(find("fft")).functions[workload.quantity]
-    return solve(scores.astype(np.float64), *operands, *arguments.numbers, workload.want_grad)
-
-
-def _assert_agreement(answer: Any, expected: Answer, device: Device, dtype: str) -> None:
-    for found, wanted in zip(answer, expected, strict=True):
-        if wanted is not None:
-            ends = np.stack([device.get(found[row]) for row in (0, -1)])
-            tolerance = _AGREEMENT * np.finfo(dtype).eps * np.abs(wanted).max()
-            np.testing.assert_allclose(ends, wanted, rtol=0, atol=tolerance)
+    call = calls.call_of(workload, arrays)
+    found = [*map(ends, call())]
+    if workload.quantity == "sample":
+        np.testing.assert_array_equal(found[0].sum(1), workload.k)
+        return call
+    on_host = [each.astype(np.int64) if each.ndim == 1 else each for each in map(ends, arrays)]
+    if is_step := workload.library == "torch":
+        on_host = [calls.tensors_on("cpu").put(each, 2, each.dtype.name) for each in on_host]
+    plain = replace(workload, method="fft", library="torch" if is_step else "numpy")
+    for result, wanted in zip(found, map(np.asarray, calls.call_of(plain, on_host)()), strict=True):
+        tolerance = _AGREEMENT[workload.dtype] * np.abs(wanted).max()
+        np.testing.assert_allclose(result, wanted, rtol=0, atol=tolerance)
+    return call

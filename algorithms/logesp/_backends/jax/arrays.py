@@ -74,7 +74,7 @@ class _Jax(Operations):
             return rows, None
         return rows.sum(-1), rows if want_grad else None
 
-    def sample(self, scores: Array, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -> Array:
+    def sample(self, scores: Array, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str) -> Array:
         is_traced = any(map(_is_traced, (scores, k, tau, rng)))
         # Under jit and in a loop, even a new array is a tracer, though the arguments may all be constants.
         is_transformed = is_traced or _is_traced(jnp.zeros(()))
@@ -85,12 +85,14 @@ class _Jax(Operations):
             )
         halves = _seeds_in_halves(rng, shape)
         if not is_traced and not _is_traced(halves):
-            return placed(draws.on_host(np.asarray(scores), k, tau, host.joined(np.asarray(halves))), scores)
+            return placed(
+                draws.on_host(np.asarray(scores), k, tau, host.joined(np.asarray(halves)), method), scores
+            )
         if 0 in (whole := (*shape, scores.shape[-1])):
             return jnp.zeros(whole, bool)
         rows = jnp.broadcast_to(scores, whole).reshape(-1, whole[-1])
         orders: Any = k if isinstance(k, int) else jnp.broadcast_to(k, shape).reshape(-1)
-        return solve("auto", rows, Query(SAMPLE, orders, tau, (halves.reshape(-1, 2),)), False)[0].reshape(
+        return solve(method, rows, Query(SAMPLE, orders, tau, (halves.reshape(-1, 2),)), False)[0].reshape(
             whole
         )
 

@@ -36,7 +36,7 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> list[Array
     quantity, n = query.quantity, rows.shape[1]
     k, tau = _validate.orders(query.k, n, quantity.lowest_k), _validate.temperature(query.tau)
     if quantity is SAMPLE:
-        return [draws.on_host(rows, k, tau, joined(query.operands[0]))]
+        return [draws.on_host(rows, k, tau, joined(query.operands[0]), method)]
     parameters = tuple(map(_validate.finite_number, quantity.parameters, query.parameters))
     pairs = zip(quantity.operands, query.operands, strict=True)
     operands = tuple(kind.check(array, n) if kind.check else array for kind, array in pairs)

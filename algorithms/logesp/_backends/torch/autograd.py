@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from logesp._backends.torch import internals, ops
-from logesp._backends.torch.context import is_differentiated, refuse_nested_forward_mode
+from logesp._backends.torch.context import is_differentiated, is_plain, refuse_nested_forward_mode
 from logesp._backends.torch.hessian import multiply, multiply_eagerly
-from logesp._backends.torch.solve import Settings, solve
+from logesp._backends.torch.solve import HALVES, Settings, solve
 from logesp._method import ANY_LAYOUT
 
 
@@ -72,11 +72,16 @@ class _Value(torch.autograd.Function):
 
 
 class _EagerValue(torch.autograd.Function):
-    """The value in an ordinary training step, at half the overhead of ``_Value``."""
+    """The value in an ordinary training step, at half the overhead of ``_Value``.
+
+    In half precision the backward pass finds the gradient itself. One that was saved would be rounded twice,
+    and in float16 would underflow before a loss's scale could lift it.
+    """
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings]) -> Tensor:
-        value, grad = solve(scores.detach(), *problem, ANY_LAYOUT if scores.ndim > 2 else True)
+        want_grad = ANY_LAYOUT if scores.ndim > 2 else scores.dtype not in HALVES
+        value, grad = solve(scores.detach(), *problem, want_grad)
         ctx.save_for_backward(scores, grad, *problem[:2])
         ctx.settings = problem[2]
         return value.clone()
@@ -84,6 +89,11 @@ class _EagerValue(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, weight: Tensor) -> Any:
         scores, grad, operand, orders = ctx.saved_tensors
+        if grad is None:
+            if is_plain(weight) and not (is_differentiated() or internals.is_batched(weight)):
+                return solve(scores.detach(), operand, orders, ctx.settings, True, weight)[1], None
+            scores = scores.float()
+            grad = solve(scores.detach(), operand, orders, ctx.settings, True)[1]
         if torch.is_grad_enabled():
             quantity, k, _, _, method = ctx.settings
             grad = _attach_gradient(

@@ -1,12 +1,15 @@
 """CUDA tensors through a method that launches by CuPy: on their device, and queued on torch's stream."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from importlib import import_module
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from logesp import _dispatch, _validate
+from logesp._backends.torch import internals
 from logesp._methods.cupy.variants import MAX_CLASSES
 from logesp._quantities import F, Query
 
@@ -19,6 +22,11 @@ class _Stream:
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
+
+
+def serves(method: str, scores: Tensor) -> bool:
+    """Whether the CUDA kernels will be given these very scores."""
+    return scores.is_cuda if method == "cupy" else method == "auto" and can_solve(scores)
 
 
 def can_solve(scores: Tensor) -> bool:
@@ -43,9 +51,17 @@ def _works_on(device: int) -> bool:
 def solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
     """The scores and the operands are on one CUDA device."""
     _dispatch.kernels_of(method)  # Says why, if CuPy is not there.
-    import cupy
-
+    device = scores.get_device()
     # With both libraries on one stream, neither waits.
-    stream = _Stream(torch.cuda.current_stream(scores.device).cuda_stream)
-    with cupy.cuda.Device(scores.device.index), cupy.cuda.Stream.from_external(stream):
+    with _cupy().cuda.Device(device), _stream(device, internals.stream_handle(device)):
         return _dispatch.solve(method, scores, query, want_grad)
+
+
+@cache
+def _cupy() -> Any:
+    return import_module("cupy")
+
+
+@lru_cache(maxsize=256)
+def _stream(device: int, handle: int) -> Any:
+    return _cupy().cuda.Stream.from_external(_Stream(handle))

@@ -1,4 +1,4 @@
-"""Draws for tensors. They are made on the host, so a seed gives the same draws on every device."""
+"""Draws for tensors. Unless the CUDA kernels are asked for, they are made on the host."""
 
 import math
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from logesp import _validate
 from logesp._backends import draws
-from logesp._backends.torch import ops
+from logesp._backends.torch import cupy_bridge, ops
 from logesp._backends.torch.context import is_plain
 from logesp._backends.torch.solve import Settings
 from logesp._quantities import SAMPLE
@@ -20,33 +20,50 @@ class Seeds(NamedTuple):
     tensor: Tensor
 
 
-def seeds_of(rng: Any, shape: tuple[int, ...]) -> Tensor:
+def seeds_of(rng: Any, shape: tuple[int, ...], device: Any = "cpu") -> Tensor:
+    """Without ``rng``, they come from the default generator of that device."""
     if isinstance(rng, Seeds):
         return rng.tensor
     if rng is None:
-        return torch.randint(draws.SEEDS, shape, device="cpu")
+        return torch.randint(draws.SEEDS, shape, device=device)
     if isinstance(rng, torch.Generator):
         return torch.randint(draws.SEEDS, shape, generator=rng, device=rng.device)
     return torch.as_tensor(draws.seeds(rng, shape), device="cpu")
 
 
-def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -> Tensor:
+def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str) -> Tensor:
     k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
     seed = _validate.seed(rng)
-    seeds = (
-        seeds_of(rng, shape) if seed is None else torch.arange(math.prod(shape), device="cpu").reshape(shape)
-    )
+    if seed is None:
+        seeds = seeds_of(rng, shape, scores.device if method == "cupy" else "cpu")
+    else:
+        seeds = torch.arange(math.prod(shape), device="cpu").reshape(shape)
     numbers = ops.pack(Settings(SAMPLE.name, k, tau, (), "auto")).detach()
     operator = _sample if is_plain(scores) and not scores.is_meta else torch.ops.logesp.sample
-    return operator(scores.detach(), seeds, orders, k, numbers, seed)
+    return operator(scores.detach(), seeds, orders, k, numbers, seed, method)
 
 
-def _sample(scores: Tensor, seeds: Tensor, orders: Any, k: int, numbers: Tensor, seed: int | None) -> Tensor:
+def _sample(
+    scores: Tensor,
+    seeds: Tensor,
+    orders: Any,
+    k: int,
+    numbers: Tensor,
+    seed: int | None,
+    method: str = "auto",
+) -> Tensor:
     """Given a ``seed``, which the compiler cannot expand, ``seeds`` are places in the stream it starts."""
     order = k if orders is None else _validate.orders(orders.numpy(force=True), scores.shape[-1], 0)
-    tau, own = _validate.temperature(numbers.item()), seeds.numpy(force=True)
-    own = own if seed is None else draws.seeds(seed, (own.size,))[own, ...]
-    return torch.from_numpy(draws.on_host(scores.numpy(force=True), order, tau, own)).to(scores.device)
+    tau = _validate.temperature(numbers.item())
+    if seed is not None:
+        seeds = torch.from_numpy(draws.seeds(seed, (seeds.numel(),))[seeds.numpy(force=True), ...])
+    if method == "cupy" and cupy_bridge.serves(method, scores):
+        drawn: Tensor = draws.on_device(
+            cupy_bridge.solve, scores, order, tau, seeds.to(scores.device, non_blocking=True)
+        )
+        return drawn
+    on_host = draws.on_host(scores.numpy(force=True), order, tau, seeds.numpy(force=True), method)
+    return torch.from_numpy(on_host).to(scores.device)
 
 
 def _fake(scores: Tensor, seeds: Tensor, *arguments: Any) -> Tensor:
@@ -75,7 +92,8 @@ def _mapped(info: Any, dims: tuple[int | None, ...], *arguments: Any) -> Any:
 
 ops.register(
     "sample",
-    "(Tensor scores, Tensor seeds, Tensor? orders, SymInt k, Tensor numbers, SymInt? seed) -> Tensor",
+    "(Tensor scores, Tensor seeds, Tensor? orders, SymInt k, Tensor numbers, SymInt? seed, "
+    "str method='auto') -> Tensor",
     _sample,
     _fake,
     _mapped,

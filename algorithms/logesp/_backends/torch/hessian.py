@@ -9,7 +9,7 @@ from torch import Tensor
 
 from logesp._backends.torch import internals, ops
 from logesp._backends.torch.context import is_exporting, is_plain, is_recorded, refuse_nested_forward_mode
-from logesp._backends.torch.solve import Settings, hessian_product, plain_derivative
+from logesp._backends.torch.solve import Settings, at_least_float, hessian_product, plain_derivative
 from logesp._quantities import QUANTITIES
 
 
@@ -79,6 +79,7 @@ def multiply(
 ) -> Tensor:
     """Under any transform or compiler."""
     refuse_nested_forward_mode()
+    scores = at_least_float(scores)
     if scores.ndim > 2:  # The operator takes only matrices.
         rows, flat = scores.flatten(0, 1), vector.reshape(-1, scores.shape[-1])
         return multiply(rows, operand, orders, k, numbers, method, flat, quantity).view(scores.shape)

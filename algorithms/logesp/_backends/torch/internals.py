@@ -98,6 +98,14 @@ def is_transformed(tensor: Tensor) -> bool:
         return under_transform()
 
 
+def stream_handle(device: int) -> int:
+    """Of the current stream of a CUDA device. The public way takes as long as a launch."""
+    try:
+        return torch._C._cuda_getCurrentRawStream(device)
+    except AttributeError:
+        return torch.cuda.current_stream(device).cuda_stream  # type: ignore[no-any-return]
+
+
 def autograd_inside_operator() -> AbstractContextManager[Any]:
     """Switch autograd back on inside an operator, where torch has switched it off."""
     try:

@@ -16,6 +16,8 @@ from logesp._backends.torch import cupy_bridge, internals
 from logesp._method import Array
 from logesp._quantities import LOG_PROB, QUANTITIES, F, Quantity, Query
 
+HALVES = (torch.float16, torch.bfloat16)
+
 
 class Settings(NamedTuple):
     """The arguments that are not tensors. ``k`` is unused where there is a tensor of orders."""
@@ -25,6 +27,11 @@ class Settings(NamedTuple):
     tau: float
     parameters: tuple[float, ...]
     method: str
+
+
+def at_least_float(tensor: Tensor) -> Tensor:
+    """Half precision is left as it is only on the shortest ways to the CUDA kernels."""
+    return tensor.float() if tensor.dtype in HALVES else tensor
 
 
 def _query(
@@ -49,11 +56,18 @@ def listed(numbers: Tensor) -> list[Any]:
 
 
 def solve(
-    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, want_grad: bool
+    scores: Tensor,
+    operand: Tensor | None,
+    orders: Tensor | None,
+    settings: Settings,
+    want_grad: bool,
+    factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor | None]:
     """Value and gradient of real tensors that carry no graph."""
     query = _query(QUANTITIES[settings.quantity], scores.shape[-1], (operand,), orders, settings)
-    return _solve(settings.method, scores, query, want_grad)
+    return _solve(
+        settings.method, scores, query if factors is None else query._replace(factors=factors), want_grad
+    )
 
 
 def hessian_product(
@@ -62,6 +76,11 @@ def hessian_product(
     """The Hessian of each row times a vector, for real tensors that carry no graph."""
     quantity, method = QUANTITIES[settings.quantity].hessian, settings.method
     assert quantity is not None
+    if (
+        operand is not None or vector.dtype != scores.dtype
+    ):  # Array code follows, or a tangent has its own dtype.
+        scores = at_least_float(scores)
+        vector = vector.to(scores.dtype)
     if settings.quantity == LOG_PROB.name:
         return _of_log_prob(hessian_product, scores, operand, settings, vector)
     if operand is not None and scores.ndim > 2:  # The loss's product is put together in array code.
@@ -83,15 +102,16 @@ def _of_log_prob(of_f: Any, scores: Tensor, chosen: Any, settings: Settings, *ve
 
 
 def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
-    if method == "auto" and not scores.is_cpu:
-        method = "cupy" if cupy_bridge.can_solve(scores) else "torch"
-    arrays, n = _dispatch.record_of(method).device.arrays, scores.shape[-1]
+    is_fused, n = cupy_bridge.serves(method, scores), scores.shape[-1]
+    method = "cupy" if is_fused else "torch" if method == "auto" and not scores.is_cpu else method
     # Apple's GPUs have no float64, in which the torch method works.
-    if (arrays == "torch" and not scores.is_mps) or (arrays == "cupy" and scores.is_cuda):
-        if query.operands and query.operands[0].is_cpu:
-            query.check_operands(n, _to_host)
-        query = query.moved(lambda tensor: tensor.to(scores.device, non_blocking=True))
-        return (_dispatch.solve if arrays == "torch" else cupy_bridge.solve)(method, scores, query, want_grad)
+    if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not scores.is_mps):
+        if query.operands:
+            if query.operands[0].is_cpu:
+                query.check_operands(n, _to_host)
+            # Only a copy to the host would have to be waited for.
+            query = query.moved(lambda tensor: tensor.to(scores.device, non_blocking=not scores.is_cpu))
+        return (cupy_bridge.solve if is_fused else _dispatch.solve)(method, scores, query, want_grad)
     query = query.moved(_to_host)
     query.check_operands(n)
     value, grad = _dispatch.solve_from_host(method, _to_host(scores), query, want_grad)

@@ -13,7 +13,7 @@ from logesp import _validate
 from logesp._backends.base import Operations
 from logesp._backends.derivatives.distribution import variation_of
 from logesp._backends.derivatives.learning import solve_with_derivatives
-from logesp._backends.torch import draws, internals, ops
+from logesp._backends.torch import cupy_bridge, draws, internals, ops
 from logesp._backends.torch.autodiff import AUTOGRAD
 from logesp._backends.torch.autograd import gradient_eagerly, solve_eagerly, solve_traceably
 from logesp._backends.torch.context import (
@@ -25,7 +25,7 @@ from logesp._backends.torch.context import (
 )
 from logesp._backends.torch.exported import solve_exported
 from logesp._backends.torch.hessian import multiply_eagerly
-from logesp._backends.torch.solve import Settings, solve
+from logesp._backends.torch.solve import HALVES, Settings, at_least_float, solve
 from logesp._method import IGNORED, Array, Result
 from logesp._quantities import HESSIAN, LOSS, F, Query
 
@@ -48,8 +48,15 @@ class Tensors(Operations):
             raise TypeError(f"scores must be real numbers, such as float32 or float64, not {scores.dtype}")
         if not scores.is_floating_point():
             return scores.double(), torch.float64
-        under_autocast = not scores.is_meta and torch.is_autocast_enabled(scores.device.type)
-        return scores.float(), torch.float32 if under_autocast else scores.dtype
+        return scores.float(), torch.float32 if _is_under_autocast(scores) else scores.dtype
+
+    def stored_scores(self, scores: Tensor, method: str, per_score: bool) -> tuple[Tensor, torch.dtype]:
+        if scores.dtype in HALVES and scores.ndim and is_plain(scores) and cupy_bridge.serves(method, scores):
+            if not _is_under_autocast(scores):
+                return scores, scores.dtype
+            if not per_score:
+                return scores, torch.float32
+        return self.working_scores(scores)
 
     def temperature(self, tau: Any) -> Any:
         tau = self.parameter("tau", tau)
@@ -137,6 +144,7 @@ class Tensors(Operations):
     def solve(self, method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if not _is_learning(query):
             return _solve_in_scores(method, rows, query, want_grad)
+        rows = at_least_float(rows)
         if query.quantity.unless_ignored:  # These derivatives are put together outside the kernels.
             kept = query.operands[0] != IGNORED
             rows = torch.where(kept.to(rows.device).reshape(*rows.shape[:-1], 1), rows, 0.0)
@@ -154,12 +162,16 @@ class Tensors(Operations):
         return value.to(rows.device), None if grad is None else grad.to(rows.device)
 
     def gradient(self, method: str, rows: Tensor, query: Query) -> Array:
-        if is_plain(rows) and is_recorded(rows) and not _is_learning(query):
+        if _is_learning(query) or not is_plain(rows):
+            return self.solve(method, rows, query, True)[1]
+        if is_recorded(rows):
             return gradient_eagerly(_own(rows), _problem(method, query))
-        return self.solve(method, rows, query, True)[1]
+        return solve(rows.detach(), *_problem(method, query), True)[1]
 
-    def sample(self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any) -> Tensor:
-        return draws.sample(scores, k, tau, shape, rng)
+    def sample(
+        self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str
+    ) -> Tensor:
+        return draws.sample(scores, k, tau, shape, rng, method)
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if is_plain(rows):  # No method will run, and so none will check them.
@@ -174,7 +186,11 @@ class Tensors(Operations):
         return (rows, None) if query.quantity.per_score else (rows.sum(-1), rows if want_grad else None)
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
-        return array.to(dtype)
+        return array if array.dtype == dtype else array.to(dtype)
+
+
+def _is_under_autocast(scores: Tensor) -> bool:
+    return not scores.is_meta and torch.is_autocast_enabled(scores.device.type)
 
 
 def _own(rows: Tensor) -> Tensor:
@@ -219,6 +235,7 @@ def _solve_in_scores(method: str, rows: Tensor, query: Query, want_grad: bool) -
         value = torch.ops.logesp.evaluate(rows.detach(), None, orders, *packed)
     if not may_be_differentiated(rows):
         return value, None
+    rows = at_least_float(rows)
     change = variation_of(
         AUTOGRAD, partial(_solve_in_scores, method), rows.cpu() if rows.is_mps else rows, query
     )
@@ -236,6 +253,7 @@ def _solve_differentiably(
             return solve_eagerly(_own(scores), (operand, orders, settings)), None
     elif torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
+    scores = at_least_float(scores)
     if scores.ndim > 2:  # The operators take only matrices.
         scores = scores.flatten(0, 1)
     numbers, (quantity, k, _, _, method) = ops.pack(settings), settings

@@ -1,52 +1,74 @@
-"""The instantiations of ``cuda/fused.cu``, the choice among them, and the shape of a launch."""
+"""The instantiations of ``cuda/fused.cu``, the choice among them, and the shape of a launch.
 
+The GPU command times other values of the constants that are marked as tuned, and prints the winners.
+"""
+
+import itertools
 import math
-from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from logesp._method import FLUSH_SAFE_TAU
 
 #: Positions within a row are unsigned 32-bit numbers, and a block reads a little past the end.
 MAX_CLASSES = 2**32 - 2**12
-#: Up to this k, a row is split into a head and a tail.
+#: Up to this k, the polynomials are multiplied out.
 MAX_SMALL_K = 8
 #: The tail's coefficients reach C(n, degree), which float32 arithmetic must hold with room to spare.
 _LARGEST_IN_FLOAT = 2**120
-#: With fewer bytes of a row each, threads would spend more on merging their sums than on reading scores.
-_BYTES_A_THREAD = 256
 
 # The kernels' constants of the same names.
-WARP, LONGEST_SHORT_ROW, BATCH, SPARE, EXCHANGE_BYTES = 32, 128, 8, 8, 256
-#: A short row has this many lanes of a warp.
-SHORT_LANES = 8
+WARP, LONGEST_FOR_EIGHT_LANES, BATCH, SPARE, EXCHANGE_BYTES = 32, 128, 8, 8, 256
+
+#: Tuned: the most scores that a thread has of a short row in float32. In float64 it has one batch.
+SHARE = {"ShortRows": 32, "ShortHessian": 32}
+#: Tuned: the most lanes that share a short row. Longer rows go to a team.
+MOST_LANES = 32
+#: Tuned: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
+SCORES_A_THREAD = 64
+#: Tuned: how many threads share the registers of a multiprocessor, by solver and degree, in float32.
+RESIDENT = {
+    "ShortRows 5": 640,
+    "ShortRows 8": 512,
+    "ShortHessian 5": 384,
+    "ShortHessian 8": 256,
+    "SmallK 5": 1024,
+    "SmallK 8": 1024,
+    "AnyK": 640,
+    "Hessian": 768,
+    "Distribution": 640,
+    "Draws": 1024,
+}
+#: Tuned: the part of a multiprocessor's shared memory that one row may take.
+MOST_SHARED = 1.0
+
+#: What is asked, by the name of the solver that takes any row.
+Job: TypeAlias = Literal["AnyK", "Hessian", "Distribution", "Draws"]
+_FOR_SHORT_ROWS = {"AnyK": "ShortRows", "Hessian": "ShortHessian"}
+ITEMSIZES = {"Half": 2, "BFloat": 2, "float": 4, "double": 8}
 
 
 class Variant(NamedTuple):
-    """A solver, the C types of the scores and of the arithmetic, and how many lanes of a warp share a row."""
+    """A solver, and the C types of the scores and of the arithmetic."""
 
     solver: str
     real: str
     work: str
-    lanes: int
-    #: The largest k, for the solver that has one.
+    #: The largest k, for the solvers that have one.
     degree: int | None = None
+    #: How many scores a thread has, for those of short rows.
+    share: int | None = None
+    #: How many lanes of a warp a team has, for those that take any k.
+    lanes: int | None = None
+
+    @property
+    def resident(self) -> int:
+        in_float = RESIDENT[f"{self.solver} {self.degree}" if self.degree else self.solver]
+        return in_float if self.work == "float" else max(in_float // 512 * 256, 256)
 
     @property
     def name(self) -> str:
-        kernel = "multiply_rows" if self.solver == "Hessian" else "solve_rows"
-        return f"{kernel}<{self.solver}<{self.real}, {self.degree or self.work}, {self.lanes}>>"
-
-    @property
-    def itemsize(self) -> int:
-        return 4 if self.real == "float" else 8
-
-    @property
-    def max_threads(self) -> int:
-        """The solver's own limit, which leaves each thread the registers that it needs."""
-        if self.lanes < WARP:
-            return WARP
-        in_float, in_double = (1024, 512) if self.solver == "SmallK" else (512, 256)
-        return in_float if self.work == "float" else in_double
+        parameters = ", ".join(str(each) for each in self[1:] if each)
+        return f"solve_rows<{self.solver}<{parameters}>, {self.resident}>"
 
 
 class Plan(NamedTuple):
@@ -54,56 +76,47 @@ class Plan(NamedTuple):
 
     threads: int
     rows_a_block: int
-    #: How many places of a row, and then of the Hessian's vector, are held in shared memory.
-    copied: tuple[int, ...]
-    shared_bytes: int
+    shared_bytes: int = 0
+    #: How many places of a row, and then of the Hessian's vector, a team holds in shared memory.
+    copied: int = 0
+    vector_copied: int = 0
 
 
-@lru_cache(maxsize=1024)
+def choose(job: Job, real: str, n: int, k: int, tau: float) -> Variant:
+    """The cheapest variant for orders up to k."""
+    work = "float" if real != "double" and tau >= FLUSH_SAFE_TAU else "double"
+    if k <= MAX_SMALL_K and job in _FOR_SHORT_ROWS:
+        degree, solver = 5 if k <= 5 and work == "float" else MAX_SMALL_K, _FOR_SHORT_ROWS[job]
+        share = BATCH if work == "double" else SHARE[solver] if n > 16 else min(SHARE[solver], 16)
+        if n <= MOST_LANES * share:
+            return Variant(solver, real, work, degree, share)
+        is_in_range = real == "double" or (work == "float" and math.comb(n, degree) <= _LARGEST_IN_FLOAT)
+        if job == "AnyK" and is_in_range and tau > 0:
+            return Variant("SmallK", real, work, degree)
+    return Variant(job, real, work, lanes=8 if n <= LONGEST_FOR_EIGHT_LANES else WARP)
+
+
+def every_variant() -> list[Variant]:
+    """One length, order and temperature on each side of every limit gives them all."""
+    problems = itertools.product(get_args(Job), ITEMSIZES, (16, 100, 2000), (5, 8, 9), (1.0, 0.0))
+    return list(dict.fromkeys(itertools.starmap(choose, problems)))
+
+
 def plan(variant: Variant, n: int, most_bytes: int) -> Plan:
     """The threads depend on n alone, so that the order of a sum depends on neither batch nor card."""
-    wanted = 1 << ((n * variant.itemsize - 1) // _BYTES_A_THREAD).bit_length()
-    threads, rows = min(max(wanted, WARP), variant.max_threads), WARP // variant.lanes
-    arrays, step = 2 if variant.solver == "Hessian" else 1, variant.lanes * BATCH
-    exchange, place = threads // WARP * EXCHANGE_BYTES, rows * variant.itemsize
-    steps = min(((most_bytes - exchange) // place - arrays * SPARE) // step, arrays * math.ceil(n / step))
+    if variant.share:
+        return Plan(WARP, WARP // _power_of_two(n / variant.share))
+    lanes, most_threads = variant.lanes or WARP, _power_of_two(variant.resident + 1) // 2
+    wanted = _power_of_two(n * (2 if variant.real == "double" else 1) / SCORES_A_THREAD)
+    threads, rows = min(max(wanted, WARP), most_threads), WARP // lanes
+    arrays, step = 2 if variant.solver == "Hessian" else 1, lanes * BATCH
+    exchange, place = threads // WARP * EXCHANGE_BYTES, rows * ITEMSIZES[variant.real]
+    room = (int(most_bytes * MOST_SHARED) - exchange) // place - arrays * SPARE
+    steps = min(room // step, arrays * math.ceil(n / step))
     of_scores = min(steps, math.ceil(n / step))
-    copied = (of_scores * step, (steps - of_scores) * step)[:arrays]
-    return Plan(threads, rows, copied, exchange + (steps * step + arrays * SPARE) * place)
+    shared_bytes = exchange + (steps * step + arrays * SPARE) * place
+    return Plan(threads, rows, shared_bytes, of_scores * step, (steps - of_scores) * step)
 
 
-def _general(solver: str, itemsize: int, n: int, tau: float) -> Variant:
-    real = "float" if itemsize == 4 else "double"
-    lanes = SHORT_LANES if n <= LONGEST_SHORT_ROW else WARP
-    return Variant(solver, real, real if tau >= FLUSH_SAFE_TAU else "double", lanes)
-
-
-@lru_cache(maxsize=1024)
-def for_values(itemsize: int, n: int, k: int, tau: float) -> Variant:
-    """The cheapest variant for F or the loss of scores of this many bytes, at orders up to k."""
-    general = _general("AnyK", itemsize, n, tau)
-    if k > MAX_SMALL_K or tau == 0 or general.work != general.real:
-        return general
-    degree = 5 if k <= 5 and itemsize == 4 else MAX_SMALL_K
-    in_range = itemsize == 8 or math.comb(n, degree) <= _LARGEST_IN_FLOAT
-    return general._replace(solver="SmallK", degree=degree) if in_range else general
-
-
-def for_hessian(itemsize: int, n: int, tau: float) -> Variant:
-    return _general("Hessian", itemsize, n, tau)
-
-
-VARIANTS = tuple(
-    Variant(solver, real, work, lanes, degree)
-    for lanes in (SHORT_LANES, WARP)
-    for solver, real, work, degree in (
-        ("SmallK", "float", "float", 5),
-        ("SmallK", "float", "float", MAX_SMALL_K),
-        ("SmallK", "double", "double", MAX_SMALL_K),
-        *(
-            (solver, real, work, None)
-            for solver in ("AnyK", "Hessian")
-            for real, work in (("float", "float"), ("float", "double"), ("double", "double"))
-        ),
-    )
-)
+def _power_of_two(least: float) -> int:
+    return 1 << (math.ceil(least) - 1).bit_length()

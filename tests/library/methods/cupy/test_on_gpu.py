@@ -8,8 +8,10 @@ import pytest
 from logesp._methods import cupy, simd
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases import plan
-from logesp_verify.gpu import checks, tensor_checks
+from logesp_verify.gpu import accuracy, checks, tensor_checks
 from logesp_verify.sweep.run import Sweep
+
+CHECKS = checks.CHECKS | accuracy.CHECKS | tensor_checks.CHECKS
 
 
 @pytest.fixture(autouse=True)
@@ -18,12 +20,12 @@ def _gpu():
         pytest.skip(reason)
 
 
-@pytest.mark.parametrize("name", checks.CHECKS | tensor_checks.CHECKS)
+@pytest.mark.parametrize("name", CHECKS)
 def test_check(name):
     if name in tensor_checks.CHECKS and (reason := checks.why_no_cuda_torch()):
         pytest.skip(reason)
     try:
-        (checks.CHECKS | tensor_checks.CHECKS)[name]()
+        CHECKS[name]()
     except checks.Skipped as reason:
         pytest.skip(str(reason))
 
@@ -34,6 +36,8 @@ def test_verify():
     is_emulated = importlib.import_module("cupy").__version__ == "emulated"
     most = 20_000 if is_emulated else math.inf
     affordable = [c for c in sweep.checks if not c.optional or c.case.rows * (c.case.n + 300) <= most]
+    # A row is drawn from thousands of times. Under the emulator, draws_on_the_device stands for those.
+    affordable = [c for c in affordable if not (is_emulated and c.quantity.is_random)]
     records = list(sweep.run(affordable))
     assert records
     assert [(check, outcome.reason) for _, check, outcome in records if outcome.verdict != "passed"] == []

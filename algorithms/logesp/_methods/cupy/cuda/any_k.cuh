@@ -12,7 +12,7 @@ template <class RealType, class WorkType, int LaneCount>
 struct AnyK {
     using Real = RealType;
     using Work = WorkType;
-    static constexpr int Lanes = LaneCount, max_threads = Lanes < WARP ? WARP : IS_DOUBLE<Work> ? 256 : 512;
+    static constexpr int Lanes = LaneCount;
     using Scores = Row<Real, Work, Lanes>;
 
     struct Scratch {
@@ -20,8 +20,8 @@ struct AnyK {
         NearCoins<Work, Lanes> near;
         Table<Work> table;
         Work series[2 * Series<Work>::terms];
-        double logarithm;  // for F, what the tilted coins add to the high scores, over tau
-        Work slope;        // the factor on the gradient: 1 for F
+        double log_norm;   // the sum of log(1 + w), plus log P(N = k)
+        double log_ratio;  // of sigma_k to sigma_(k-1), about the centre
     };
 
     // The limit tau = 0, in which the scores tied at the k-th place share what is left.
@@ -31,16 +31,17 @@ struct AnyK {
         row.each([&](Place, Work score) { counts.at[0] += score > centre, counts.at[1] += score == centre; });
         counts = team.sum(counts);
         const double left = task.k - counts.at[0], ties = counts.at[1];
-        Outcome outcome{infinity(), 1.0};
+        Outcome outcome{infinity(), task.factor};
         if (task.is_loss) {
             outcome = loss_and_slope(task, double(centre), log((ties - left + 1) / left));
         } else if (!has_infinity) {
             const auto is_above = [=](Work score) { return score > centre; };
             outcome.value = sum_chosen(row, is_above, left, double(centre), 0);
         }
-        if (team.me() == 0) *task.value = Real(outcome.value);
+        if (team.me() == 0) *task.value = Value<Real>(outcome.value);
         if (!task.grad) return;
-        const Work above = Work(!task.is_loss), tied = Work((task.is_loss ? outcome.slope : left) / ties);
+        const Work above = Work(task.is_loss ? 0.0 : outcome.slope);
+        const Work tied = Work((task.is_loss ? 1.0 : left) * outcome.slope / ties);
         row.write(task.grad, [=](Work score) {
             return score > centre ? above : score == centre ? tied : Work(0);
         });
@@ -48,34 +49,34 @@ struct AnyK {
         write_label_gradient(row, task, Work(outcome.slope));
     }
 
-    // The loss, or F's logarithm; and the gradient's numerators and series.
-    static INLINE void invert(const Team<Lanes>& team, const Task<Real>& task, const Tilt<Work>& tilt,
-                              Spectrum spectrum, Scratch& shared) {
-        spectrum = find_spectrum(team, spectrum, task.k, tilt, shared.moments, shared.near, shared.table);
-        if (task.grad) {
+    // Write the two logarithms, and the gradient's numerators and series. Return the number of angles.
+    static INLINE int invert(
+        const Scores& row, const Tilt<Work>& tilt, Place k, bool is_loss, bool wants_grad, Scratch& shared) {
+        const Team<Lanes>& team = row.team;
+        sum_moments(row, tilt, !is_loss, shared.moments, shared.near);
+        Spectrum spectrum = choose_angles<Work>(tilt.variance, SPREAD);
+        if (team.is_leading()) {
+            spectrum = find_spectrum(team, spectrum, k, tilt, shared.moments, shared.near, shared.table);
             // phi/P(k), less phi e^it/P(k - 1) for the loss.
-            const double plus = 1 / spectrum.at_k, minus = task.is_loss ? 1 / spectrum.below_k : 0.0;
+            const double plus = 1 / spectrum.at_k, minus = is_loss ? 1 / spectrum.below_k : 0.0;
             const auto weight = [=](int, const Angle& angle) {
                 return Complex{fma(angle.chord, minus / 2, plus - minus), -minus * angle.sin};
             };
-            expand_average(team, spectrum.count, weight, shared.table, shared.series);
+            if (wants_grad) expand_average(team, spectrum.count, weight, shared.table, shared.series);
+            // Two lanes take a logarithm each.
+            const double logarithm = log(spectrum.at_k / (team.me() ? spectrum.below_k : spectrum.period));
+            if (team.me() == 0) shared.log_norm = shared.moments.sums.at[Moments<Work>::LOG_NORM] + logarithm;
+            if (team.me() == 1) shared.log_ratio = LN_2 * double(tilt.eta) + logarithm;
         }
-        if (team.me() > 0) return;
-        const double eta = LN_2 * double(tilt.eta), left = double(task.k) - tilt.high_count;
-        const double logarithm = log(spectrum.at_k / (task.is_loss ? spectrum.below_k : spectrum.period));
-        shared.logarithm = left * eta + shared.moments.sums.at[Moments<Work>::LOG_NORM] + logarithm;
-        shared.slope = Work(1);
-        if (!task.is_loss) return;
-        const Outcome outcome = loss_and_slope(task, double(tilt.scale.centre), eta + logarithm);
-        *task.value = Real(outcome.value);
-        shared.slope = Work(outcome.slope);
+        team.sync();
+        return spectrum.count;
     }
 
     // P(heads), which the loss's difference of two orders cancels, plus the average of g.
     static INLINE void write_gradient(const Scores& row, const Task<Real>& task, const Tilt<Work>& tilt,
-                                      int angles, const Scratch& shared) {
+                                      Work slope, int angles, const Scratch& shared) {
         const Team<Lanes>& team = row.team;
-        const Work share = Work(!task.is_loss), slope = shared.slope;
+        const Work share = Work(!task.is_loss);
         const auto probability = [=](const Coin<Work>& coin, Work average) {
             const Work rest = fma(coin.signed_q, share, coin.v * average);
             return has_minus_sign(coin.signed_q) ? share + rest : rest;
@@ -96,11 +97,14 @@ struct AnyK {
         write_label_gradient(row, task, slope);
     }
 
-    static INLINE void solve(const Scores& row, const Task<Real>& task, Scratch& shared) {
-        const Team<Lanes>& team = row.team;
+    static INLINE void solve(const Batch<Real>& batch) {
+        const Assignment<AnyK> own(batch);
+        if (own.row >= batch.rows) return;
+        const Task<Real> task(batch, own.row);
+        const Scores row = own.scores(batch, task.label);
         const Bracket<Work> all = bracket_all(row);
-        if (settle_if_degenerate(row, task, all.reached == NOWHERE)) return;
-        if (all.reached < task.k) return settle_too_few(row, task);
+        const bool has_nan = all.reached == NOWHERE;
+        if (task.is_degenerate(has_nan) || all.reached < task.k) return settle(row, task, has_nan);
 
         const double tau = task.temperature();
         const Bracket<Work> bracket = narrow(row, all, task.k, CENTRE_SLACK * tau);
@@ -111,16 +115,20 @@ struct AnyK {
             return solve_hard(row, task, centre, has_infinity);
         }
 
-        const Tilt<Work> tilt = find_tilt(row, Scale<Work>(centre, tau), task.k - 0.5);
-        sum_moments(row, tilt, !task.is_loss, shared.moments, shared.near);
-        const Spectrum spectrum = choose_angles<Work>(tilt.variance, SPREAD);
-        if (team.is_leading()) invert(team, task, tilt, spectrum, shared);
-        team.sync();
-        if (task.grad) write_gradient(row, task, tilt, spectrum.count, shared);
-        if (task.is_loss) return;
-        const auto is_high = [&](Work score) { return has_minus_sign(tilt.log_odds_against(score)); };
-        const double left = double(task.k) - tilt.high_count, rest = tau * shared.logarithm;
-        const double value = has_infinity ? infinity() : sum_chosen(row, is_high, left, double(centre), rest);
-        if (team.me() == 0) *task.value = Real(value);
+        const Scale<Work> scale(centre, tau);
+        const Tilt<Work> tilt = find_tilt(row, scale, task.k - 0.5, first_tilt(bracket, task.k, scale));
+        Scratch& shared = *own.scratch;
+        const int angles = invert(row, tilt, task.k, task.is_loss, task.grad, shared);
+        Outcome outcome{infinity(), task.factor};
+        if (task.is_loss) {
+            outcome = loss_and_slope(task, double(centre), shared.log_ratio);
+        } else if (!has_infinity) {
+            const auto is_high = [&](Work score) { return has_minus_sign(tilt.log_odds_against(score)); };
+            const double left = double(task.k) - tilt.high_count;
+            const double rest = tau * (left * (LN_2 * double(tilt.eta)) + shared.log_norm);
+            outcome.value = sum_chosen(row, is_high, left, double(centre), rest);
+        }
+        if (row.team.me() == 0) *task.value = Value<Real>(outcome.value);
+        if (task.grad) write_gradient(row, task, tilt, Work(outcome.slope), angles, shared);
     }
 };

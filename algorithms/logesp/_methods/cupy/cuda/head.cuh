@@ -1,7 +1,7 @@
 // The head of a row at small k: the scores above the 2k-th largest, and the subsets that they can form.
 
-// Twice the most scores sought, so that the first guess at a threshold nearly always serves.
-inline constexpr int SLOTS = 32;
+// One a lane, and twice the most scores sought, so that the first guess at a threshold nearly always serves.
+inline constexpr int SLOTS = WARP;
 
 template <class Work>
 struct Head {
@@ -16,51 +16,35 @@ struct Head {
 
 // Write the maxima of the residue classes, to be read after a barrier. Return this thread's own maximum, or
 // NaN if it met one.
-template <class Work, int Lanes>
-INLINE Work take_maxima(const Row<Work, Work, Lanes>& row, Head<Work>& head) {
-    constexpr int classes = SLOTS / Lanes;
-    const Team<Lanes>& team = row.team;
-    Work maxima[classes], own = -infinity<Work>();
+template <class Real, class Work>
+INLINE Work take_maxima(const Row<Real, Work, WARP>& row, Head<Work>& head) {
+    const Team<WARP>& team = row.team;
+    Work own = -infinity<Work>();
     bool has_nan = false;
-#pragma unroll
-    for (Work& maximum : maxima) maximum = own;
-    row.in_batches([&](Place, const Work* batch) {
-#pragma unroll
-        for (int i = 0; i < BATCH; ++i) {
-            maxima[i % classes] = fmax(maxima[i % classes], batch[i]);
-            has_nan |= batch[i] != batch[i];
-        }
-    });
-#pragma unroll
-    for (Work maximum : maxima) own = fmax(own, maximum);
+    row.each([&](Place, Work score) { own = fmax(own, score), has_nan |= score != score; });
+    Work maximum = own;
     if (team.warps() > 1) {
         Work* of_thread = reinterpret_cast<Work*>(team.exchange);
         of_thread[team.me()] = own;
         team.sync();
         for (unsigned i = team.me() + WARP; team.is_leading() && i < team.size(); i += WARP) {
-            maxima[0] = fmax(maxima[0], of_thread[i]);
+            maximum = fmax(maximum, of_thread[i]);
         }
     }
-#pragma unroll
-    for (int i = 0; i < classes; ++i) {
-        if (team.is_leading()) head.maxima[i * Lanes + team.me()] = maxima[i];
-    }
+    if (team.is_leading()) head.maxima[team.me()] = maximum;
     return has_nan ? Work(not_a_number()) : own;
 }
 
 // A score that `count` scores reach: the count-th largest of the maxima.
-template <class Work, int Lanes>
-INLINE Work guess_threshold(const Team<Lanes>& team, int count, Head<Work>& head) {
+template <class Work>
+INLINE Work guess_threshold(const Team<WARP>& team, int count, Head<Work>& head) {
     if (team.is_leading()) {
-        Work guess = -infinity<Work>();
-        team.each(SLOTS, [&](unsigned slot) {
-            const Work mine = head.maxima[slot];
-            int reached = 0;
+        const Work mine = head.maxima[team.me()];
+        int reached = 0;
 #pragma unroll
-            for (Work maximum : head.maxima) reached += maximum >= mine;
-            if (reached >= count) guess = fmax(guess, mine);
-        });
-        guess = team.reduce_lanes(guess, [](Work a, Work b) { return fmax(a, b); });
+        for (Work maximum : head.maxima) reached += maximum >= mine;
+        const Work offer = reached >= count ? mine : -infinity<Work>();
+        const Work guess = team.reduce_lanes(offer, [](Work a, Work b) { return fmax(a, b); });
         if (team.me() == 0) head.guess = guess, head.found = 0;
     }
     team.sync();
@@ -68,16 +52,16 @@ INLINE Work guess_threshold(const Team<Lanes>& team, int count, Head<Work>& head
 }
 
 // Count the scores above the threshold, and keep as many as fit.
-template <class Work, int Lanes>
-INLINE Place gather(const Row<Work, Work, Lanes>& row, Work threshold, Work own_maximum, Head<Work>& head) {
-    const Team<Lanes>& team = row.team;
+template <class Real, class Work>
+INLINE Place gather(const Row<Real, Work, WARP>& row, Work threshold, Work own_maximum, Head<Work>& head) {
+    const Team<WARP>& team = row.team;
     if (own_maximum > threshold) {
         row.in_batches([&](Place first, const Work* batch) {
             unsigned above = 0;
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) above |= batch[i] > threshold ? 1u << i : 0u;
             for (; above; above &= above - 1) {
-                const Place slot = atomicAdd(&head.found, 1u), place = first + (__ffs(above) - 1) * Lanes;
+                const Place slot = atomicAdd(&head.found, 1u), place = first + (__ffs(above) - 1) * WARP;
                 if (slot < SLOTS) head.found_scores[slot] = row.at(place), head.found_places[slot] = place;
             }
         });
@@ -88,9 +72,9 @@ INLINE Place gather(const Row<Work, Work, Lanes>& row, Work threshold, Work own_
 
 // Leave the `count` largest scores at the start of head.sorted, whatever order the threads ran in. Only those
 // above the last of them have their places.
-template <class Work, int Lanes>
-INLINE void select_largest(const Row<Work, Work, Lanes>& row, int count, Work own_maximum, Head<Work>& head) {
-    const Team<Lanes>& team = row.team;
+template <class Real, class Work>
+INLINE void select_largest(const Row<Real, Work, WARP>& row, int count, Work own_maximum, Head<Work>& head) {
+    const Team<WARP>& team = row.team;
     Work threshold = guess_threshold(team, count, head);
     Place found = gather(row, threshold, own_maximum, head);
     if (found > SLOTS) {  // The large scores are crowded into few classes.

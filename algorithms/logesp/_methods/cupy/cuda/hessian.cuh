@@ -7,27 +7,41 @@
 // If P(N = k + 1)/P(N = k) is smaller, the chosen scores' chance of being left out would lose digits.
 inline constexpr double LEAST_RATIO = 0.2;
 
-// The vector, at a size of about 1. Multiplying twice by `gain` undoes that and divides by the divisor: the
-// ratio of the two may overflow where the product is 0.
-template <class Real, class Work, int Lanes>
-struct Direction {
-    const Row<Real, Work, Lanes>& vector;
-    Work factor, gain;
+// Brings a vector to a size of about 1, and brings a product back, over the divisor. That takes two factors:
+// their ratio may overflow where the product is 0.
+template <class Work>
+struct Magnification {
+    Work factor = Work(1), gain = Work(1);
 
-    INLINE Direction(const Row<Real, Work, Lanes>& row, const Row<Real, Work, Lanes>& vector, double divisor)
-        : vector(vector), factor(1) {
+    Magnification() = default;
+    INLINE Magnification(Work largest_entry, double divisor) {
         constexpr double limit = IS_DOUBLE<Work> ? 0x1p1022 : 0x1p126;
-        Work size = Work(1 / limit);
-        in_batches(row, [&](Place, const Work*, const Work* entries) {
-#pragma unroll
-            for (int i = 0; i < BATCH; ++i) size = fmax(size, fabs(entries[i]));
-        });
-        size = fmin(row.team.reduce(size, [](Work a, Work b) { return fmax(a, b); }), Work(limit));
+        const Work size = fmin(fmax(largest_entry, Work(1 / limit)), Work(limit));
         factor = Work(1) / size;
         gain = Work(fmin(sqrt(double(size)) / sqrt(divisor), limit));
     }
 
-    INLINE Work at(Place place) const { return unflushed_product(vector.at(place), factor); }
+    INLINE Work reduced(Work entry) const { return unflushed_product(entry, factor); }
+    INLINE Work restored(Work product) const { return product * gain * gain; }
+};
+
+// The vector, at a size of about 1.
+template <class Real, class Work, int Lanes>
+struct Direction {
+    const Row<Real, Work, Lanes>& vector;
+    Magnification<Work> scale;
+
+    INLINE Direction(const Row<Real, Work, Lanes>& row, const Row<Real, Work, Lanes>& vector, double divisor)
+        : vector(vector) {
+        Work size = Work(0);
+        in_batches(row, [&](Place, const Work*, const Work* entries) {
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) size = fmax(size, magnitude(entries[i]));
+        });
+        scale = {row.team.reduce(size, [](Work a, Work b) { return fmax(a, b); }), divisor};
+    }
+
+    INLINE Work at(Place place) const { return scale.reduced(vector.at(place)); }
 
     // Call visit(first, scores, entries). An infinite score's entry is 0, whatever the vector holds there.
     template <class Visit>
@@ -37,8 +51,8 @@ struct Direction {
             vector.read(first, entries);
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
-                const bool is_finite = fabs(scores[i]) < infinity<Work>();
-                entries[i] = is_finite ? unflushed_product(entries[i], factor) : Work(0);
+                const bool is_finite = magnitude(scores[i]) < infinity<Work>();
+                entries[i] = is_finite ? scale.reduced(entries[i]) : Work(0);
             }
             visit(first, scores, entries);
         });
@@ -49,8 +63,7 @@ template <class RealType, class WorkType, int LaneCount>
 struct Hessian {
     using Real = RealType;
     using Work = WorkType;
-    static constexpr int Lanes = LaneCount, max_threads = Lanes < WARP ? WARP : IS_DOUBLE<Work> ? 256 : 512;
-    static constexpr int size = 2 * Series<Work>::terms;
+    static constexpr int Lanes = LaneCount, size = 2 * Series<Work>::terms;
     using Scores = Row<Real, Work, Lanes>;
     using Vector = Direction<Real, Work, Lanes>;
 
@@ -61,13 +74,14 @@ struct Hessian {
         Table<Work> table;
         Complex change[Table<Work>::most_angles];  // G
         Numerator<Work> own_numerators[Table<Work>::most_angles];
+        Sums<double, size> weighted_moments;
         Work series[size], own_series[size];
         Spectrum spectrum;
     };
 
-    // The sums of d v^m and d y v^m over the far coins, for m from 1.
-    static INLINE Sums<double, size> sum_weighted_moments(
-        const Scores& row, const Vector& direction, const Tilt<Work>& tilt) {
+    // Write the sums of d v^m and d y v^m over the far coins, for m from 1.
+    static INLINE void sum_weighted_moments(
+        const Scores& row, const Vector& direction, const Tilt<Work>& tilt, Scratch& shared) {
         const Work limit = near_limit(tilt);
         Totals<Work, size, 2 * Series<Work>::compensated_powers> totals;
         direction.in_batches(row, [&](Place, const Work* scores, const Work* entries) {
@@ -78,12 +92,13 @@ struct Hessian {
             }
             totals.fold();
         });
-        return row.team.sum(totals.template as<double>());
+        row.team.write_sums(totals.template as<double>(), shared.weighted_moments.at);
     }
 
     // Write G at each angle, and return E[G].
-    static INLINE double find_change(const Team<Lanes>& team, const Spectrum& spectrum,
-                                     const Sums<double, size>& far, Place near_count, Scratch& shared) {
+    static INLINE double find_change(const Team<Lanes>& team, const Spectrum& spectrum, Place near_count,
+                                     Scratch& shared) {
+        const Sums<double, size>& far = shared.weighted_moments;
         double mean = 0;
         team.each(spectrum.count, [&](int j) {
             const Angle angle = shared.table.angles[j];
@@ -123,10 +138,7 @@ struct Hessian {
                 plain *= angle.chord, skew *= angle.chord;
             }
         });
-        sums = team.sum_lanes(sums);
-        if (team.me() > 0) return;
-#pragma unroll
-        for (int j = 0; j < size; ++j) shared.own_series[j] = Work(sums.at[j]);
+        team.write_lane_sums(sums, shared.own_series);
     }
 
     static INLINE Work near_own(const Coin<Work>& coin, int count, const Scratch& shared) {
@@ -147,7 +159,7 @@ struct Hessian {
                                       Place near_count, Work start, const Scratch& shared, Real* out) {
         const Team<Lanes>& team = row.team;
         const auto entry = [&](const Coin<Work>& coin, Work d, Work own, Work others) {
-            return Real(coin.v * fma(d, own, others) * direction.gain * direction.gain);
+            return Real(direction.scale.restored(coin.v * fma(d, own, others)));
         };
         Work series[size], own_series[size];
 #pragma unroll
@@ -177,9 +189,15 @@ struct Hessian {
         });
     }
 
-    static INLINE void solve(const Scores& row, const Scores& vector, Place k, double tau, double divisor,
-                             Real* out, Scratch& shared) {
+    static INLINE void solve(const Batch<Real>& batch) {
+        const Assignment<Hessian> own(batch);
+        if (own.row >= batch.rows) return;
+        const Scores row = own.scores(batch), vector = own.vector(batch);
         const Team<Lanes>& team = row.team;
+        const Place k = batch.order_of(own.row);
+        const double tau = batch.tau;
+        Real* out = batch.entries + own.row * batch.n;
+        Scratch& shared = *own.scratch;
         Bracket<Work> bracket = bracket_all(row);
         if (bracket.reached == NOWHERE) return row.fill(out, not_a_number());
         if (k == 0 || tau == 0 || bracket.reached <= k) return row.fill(out, 0);
@@ -187,12 +205,12 @@ struct Hessian {
         // No small step would change the subset.
         if (bracket.low == infinity<Work>() || leaves_no_choice(bracket, k, tau)) return row.fill(out, 0);
 
-        const Vector direction(row, vector, divisor);
+        const Vector direction(row, vector, batch.divisor);
         // If need be a second tilt, one place further down, solves the scores from the k-th largest up again.
 #pragma unroll 1
         for (bool is_second = false;; is_second = true) {
             const Scale<Work> scale(is_second ? bracket.next(k) : bracket.low, tau);
-            const Tilt<Work> tilt = find_tilt(row, scale, k + (is_second ? 0.5 : -0.5));
+            const Tilt<Work> tilt = find_tilt(row, scale, k + (is_second ? 0.5 : -0.5), first_tilt(bracket, k, scale));
             sum_moments(row, tilt, false, shared.moments, shared.near);
             const Place near_count = shared.near.count;
             if (team.is_leading()) {
@@ -204,12 +222,12 @@ struct Hessian {
                 const Coin<Work> coin(Work(shared.near.weights[i]));
                 shared.weighted[i] = {direction.at(shared.near.places[i]) * coin.v, coin.y};
             });
-            const Sums<double, size> far = sum_weighted_moments(row, direction, tilt);
-            team.sync();  // A shuffle does not order memory.
+            sum_weighted_moments(row, direction, tilt, shared);
+            team.sync();
 
             const Spectrum spectrum = shared.spectrum;
             if (team.is_leading()) {
-                const double mean = find_change(team, spectrum, far, near_count, shared);
+                const double mean = find_change(team, spectrum, near_count, shared);
                 const double norm = 1 / spectrum.at_k;
                 const auto weight = [&](int j, const Angle&) {
                     return Complex{(shared.change[j].real - mean) * norm, shared.change[j].imag * norm};

@@ -41,13 +41,15 @@ INLINE Work near_limit(const Tilt<Work>& tilt) {
 
 // 0 for a near coin.
 template <class Work>
-INLINE Work far_weight(Work x, Work limit) { return signed_weight(fabs(x) < limit ? infinity<Work>() : x); }
+INLINE Work far_weight(Work x, Work limit) {
+    return signed_weight(magnitude(x) < limit ? infinity<Work>() : x);
+}
 
 template <class Work, int Lanes>
 struct NearCoins {
     // The variance is rough, and the list ends with a weight of 0.
     static constexpr int most = Series<Work>::most_near + 2;
-    static constexpr int room = (Lanes < WARP && most > LONGEST_SHORT_ROW ? LONGEST_SHORT_ROW : most) + 1;
+    static constexpr int room = (Lanes < WARP && most > LONGEST_FOR_EIGHT_LANES ? LONGEST_FOR_EIGHT_LANES : most) + 1;
     double weights[room];
     Place places[room], count;
 };
@@ -74,22 +76,21 @@ INLINE void sum_moments(const Row<Real, Work, Lanes>& row, const Tilt<Work>& til
         for (int i = 0; i < BATCH; ++i) {
             const Work x = tilt.log_odds_against(batch[i]), weight = far_weight(x, limit);
             const Coin<Work> coin(weight);
-            own_near += fabs(x) < limit;
-            excess += fma(excess, fabs(weight), fabs(weight));
+            own_near += magnitude(x) < limit;
+            excess += fma(excess, magnitude(weight), magnitude(weight));
             totals.pending[Index::SIGNED_Q] += coin.signed_q;
             Series<Work>::add_powers(coin, coin.v, totals.pending + Index::POWERS);
         }
         if (wants_log_norm) totals.pending[Index::LOG_NORM] += log1p(excess);
         totals.fold();
     });
-    const auto sums = team.sum(totals.template as<double>());
-    if (team.me() == 0) moments.sums = sums;
+    team.write_sums(totals.template as<double>(), moments.sums.at);
 
     auto share = team.share_out(own_near);
     if (team.me() == 0) near.count = share.total;
     if (own_near) {
         row.each([&](Place place, Work score) {
-            if (fabs(tilt.log_odds_against(score)) < limit) near.places[share.before++] = place;
+            if (magnitude(tilt.log_odds_against(score)) < limit) near.places[share.before++] = place;
         });
     }
     team.sync();

@@ -1,8 +1,9 @@
-// Floating-point numbers: reading them without loss, and adding them without drift.
+// Floating-point numbers: their bits, sums that do not drift, and gaps in units of the temperature.
 
 #define INLINE __device__ __forceinline__
 
 using Int64 = long long;
+using Address = unsigned long long;
 using Place = unsigned;  // a position within a row, or a count of scores
 
 inline constexpr double PI = 3.141592653589793, LN_2 = 0.6931471805599453, LOG2_E = 1.4426950408889634;
@@ -16,15 +17,6 @@ template <class Real = double>
 INLINE Real infinity() { return Real(__longlong_as_double(0x7ff0000000000000LL)); }
 INLINE double not_a_number() { return __longlong_as_double(0x7ff8000000000000LL); }
 
-// CuPy compiles with -ftz=true, under which even a cast reads a subnormal float as 0. At tiny tau such
-// scores decide the answer; the launcher then asks for Work = double, and they are decoded from their bits.
-INLINE void convert(float score, double& wide) {
-    const int bits = __float_as_int(score), magnitude = bits & MAGNITUDE_32;
-    wide = magnitude < (1 << 23) ? (bits < 0 ? -magnitude : magnitude) * 0x1p-149 : double(score);
-}
-template <class Real>
-INLINE void convert(Real score, Real& same) { same = score; }
-
 INLINE float unflushed_product(float a, float b) { return __fmaf_ieee_rn(a, b, 0.0f); }
 INLINE double unflushed_product(double a, double b) { return a * b; }
 
@@ -35,8 +27,23 @@ INLINE double quotient(double a, double b) { return a / b; }
 // These go by the bits, which under -ftz=true takes one instruction and tells -0 from 0.
 INLINE bool has_minus_sign(float x) { return __float_as_int(x) < 0; }
 INLINE bool has_minus_sign(double x) { return __double_as_longlong(x) < 0; }
+
 template <class Real>
-INLINE Real minus_magnitude(Real x) { return copysign(x, Real(-1)); }
+INLINE Real magnitude(Real x) { return fabs(x); }
+template <class Real>
+INLINE Real minus_magnitude(Real x) { return -fabs(x); }
+
+// Under -ftz=true each of those steps is an instruction. Without it they are free, as part of the next one.
+#ifdef __CUDA_ARCH__
+INLINE float magnitude(float x) {
+    asm("abs.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+INLINE float minus_magnitude(float x) {
+    asm("abs.f32 %0, %0; neg.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+#endif
 
 // Consecutive floats have consecutive ordinals.
 INLINE Int64 ordinal(float x) {
@@ -107,15 +114,20 @@ template <class Work>
 struct Scale {
     Work centre, lift, rate;
 
-    // 1/tau may overflow, so it is held as two factors. The launcher never gives float a tau that small.
+    // 1/tau may overflow, so it is held as two factors. At tau = 0 they put any gap out of reach, and yet leave
+    // a tie at 0. The launcher never gives float a tau that small.
     INLINE Scale(Work centre, double tau) : centre(centre) {
-        const double power = IS_DOUBLE<Work> && tau < 0x1p-900 ? 0x1p200 : 1.0;
+        const bool is_hard = IS_DOUBLE<Work> && tau == 0;
+        const double power = is_hard ? 0x1p1000 : IS_DOUBLE<Work> && tau < 0x1p-900 ? 0x1p200 : 1.0;
         lift = Work(power);
-        rate = Work(LOG2_E / (tau * power));
+        rate = Work(is_hard ? power : LOG2_E / (tau * power));
     }
 
     // Subtract, then divide: the other order loses the gaps that decide the answer at tiny tau.
     INLINE Work log_odds_against(Work score, Work eta = Work(0)) const {
         return fma(IS_DOUBLE<Work> ? (centre - score) * lift : centre - score, rate, eta);
     }
+
+    // exp(-|s - c|/tau). fmin passes over the NaN that equal infinities give, so they are ties.
+    INLINE Work weight(Work score) const { return exp2(fmin(minus_magnitude(log_odds_against(score)), Work(0))); }
 };

@@ -1,39 +1,11 @@
-// What is asked of a row, and the last steps to its value: the sum of the chosen scores, or the loss.
-
-// The label of a row that counts for nothing.
-inline constexpr Int64 IGNORED = -(Int64(1) << 62);
-
-// A null `grad` asks for the value alone. `own` is the label's score, if the row has a label.
-// An ignored row is a loss at k = 0.
-template <class Real>
-struct Task {
-    Place k;
-    double tau, alpha, own;
-    bool is_loss;
-    Real *value, *grad;
-
-    INLINE double temperature() const { return is_loss ? k * tau : tau; }
-};
+// The last steps to a row's value: the sum of the chosen scores, or the loss.
 
 // A row that needs no arithmetic: its gradient is NaN if its value is, and otherwise 0.
 template <class Real, class Work, int Lanes>
-INLINE void settle(const Row<Real, Work, Lanes>& row, const Task<Real>& task, double value) {
-    if (row.team.me() == 0) *task.value = Real(value);
+INLINE void settle(const Row<Real, Work, Lanes>& row, const Task<Real>& task, bool has_nan) {
+    const double value = task.settled_value(has_nan);
+    if (row.team.me() == 0) *task.value = Value<Real>(value);
     if (task.grad) row.fill(task.grad, value != value ? value : 0.0);
-}
-
-// Settle the row if it has a NaN, asks for no scores or has a masked label, and say whether it did.
-template <class Real, class Work, int Lanes>
-INLINE bool settle_if_degenerate(const Row<Real, Work, Lanes>& row, const Task<Real>& task, bool has_nan) {
-    has_nan = (has_nan || task.own != task.own) && !(task.is_loss && task.k == 0);
-    if (!has_nan && task.k > 0 && task.own > -infinity()) return false;
-    settle(row, task, has_nan ? not_a_number() : task.k == 0 ? 0.0 : infinity());
-    return true;
-}
-
-template <class Real, class Work, int Lanes>
-INLINE void settle_too_few(const Row<Real, Work, Lanes>& row, const Task<Real>& task) {
-    settle(row, task, task.is_loss ? 0.0 : -infinity());
 }
 
 // scaled_sum(1), or a second try scaled down if that overflows: it may have done so only on the way.
@@ -45,6 +17,22 @@ INLINE double without_overflow(ScaledSum scaled_sum) {
         if (scale < 1) return (sum.rounded + sum.error) * 0x1p34;
         if (fabs(sum.rounded + sum.error) < infinity()) return sum.rounded + sum.error;
     }
+}
+
+// `rest` plus the first k of the descending scores. A double holds a sum of floats well enough.
+template <int Most, class Work>
+INLINE double sum_of_largest(const Work* sorted, int k, double rest) {
+    const double total = without_overflow([&](double scale) {
+        Sum sum{scale * rest, 0};
+#pragma unroll
+        for (int i = 0; i < Most; ++i) {
+            const double term = double(i < k ? sorted[i] : Work(0));
+            if constexpr (IS_DOUBLE<Work>) sum = sum + Sum{scale * term, 0};
+            else sum.rounded = fma(scale, term, sum.rounded);
+        }
+        return sum;
+    });
+    return sorted[0] == infinity<Work>() ? infinity() : total;
 }
 
 // The sum of the chosen scores, plus `left` times the centre, plus `rest`. All of them are finite.
@@ -72,6 +60,7 @@ INLINE double exact_margin(double centre, double own, double k, double alpha) {
     return total.rounded + (total.error + low.error);
 }
 
+// The slope is the factor on the gradient.
 struct Outcome { double value, slope; };
 
 // tau softplus(z) and sigmoid(z)/k, where log_ratio is (F_k - F_(k-1) - centre)/(k tau) among the rivals.
@@ -87,7 +76,7 @@ INLINE Outcome loss_and_slope(const Task<Real>& task, double centre, double log_
     const double z = (margin == 0 ? 0.0 : scaled) + log_ratio;
     const double decay = exp(-fabs(z));
     const double loss = (z > 0 ? hinge + tau * log_ratio : 0.0) + tau * log1p(decay);
-    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k)};
+    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k) * task.factor};
 }
 
 // Only after a barrier, since a pass over the row has written the label's place too.

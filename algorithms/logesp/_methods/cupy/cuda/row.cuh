@@ -1,6 +1,5 @@
 // A row of scores. As much of it as fits is copied to shared memory once, and every pass reads it there.
 
-inline constexpr Place NOWHERE = 0xffffffffu;
 // How many scores a thread takes at a time.
 inline constexpr int BATCH = 8;
 // Each copy has this many spare places: to shift it into the alignment of its source, and so that the teams
@@ -21,20 +20,21 @@ INLINE void start_copy(Packet* to, const Packet* from) { *to = *from; }
 INLINE void finish_copies() {}
 #endif
 
-// Real is the type of the scores, and Work that of the arithmetic. The label's score, and any past the end,
-// read as masked.
+// The label's score, and any past the end, read as masked.
 template <class Real, class Work, int Lanes>
 struct Row {
     Team<Lanes> team;
     const Real* source;
     Real* copy;
     Place n, copied, label;
+    bool is_shifted = false;  // which the compiler knows, and so costs nothing
+    Work origin = Work(0);
 
     // `copied` is a multiple of Lanes BATCH, and `room` has that many places and the spare ones.
     INLINE Row(Team<Lanes> team, const Real* source, Place n, Place label, Real* room, Place copied)
         : team(team), source(source), n(n), copied(copied), label(label) {
         constexpr Place per_packet = sizeof(Packet) / sizeof(Real);
-        const Place shift = Place(reinterpret_cast<unsigned long long>(source) / sizeof(Real)) % per_packet;
+        const Place shift = Place(reinterpret_cast<Address>(source) / sizeof(Real)) % per_packet;
         const Place count = min(n, copied), start = min(count, (per_packet - shift) % per_packet);
         const Place packets = (count - start) / per_packet, stop = start + packets * per_packet;
         copy = room + shift;
@@ -44,21 +44,29 @@ struct Row {
         for (Place i = team.me(); i < packets; i += team.size()) start_copy(to + i, from + i);
         team.each(start + (copied - stop), [&](Place i) {
             const Place place = i < start ? i : i + (stop - start);
-            copy[place] = place < n ? source[place] : -infinity<Real>();
+            copy[place] = place < n ? source[place] : masked<Real>();
         });
         finish_copies();
         team.sync();
         if (label >= copied) return;
-        if (team.me() == 0) copy[label] = -infinity<Real>();
+        if (team.me() == 0) copy[label] = masked<Real>();
         team.sync();
     }
 
-    // Not for the label's place.
-    INLINE Work at(Place place) const {
-        Work score;
-        convert(place < copied ? copy[place] : source[place], score);
-        return score;
+    // The gaps from a score. Equal infinities are ties.
+    INLINE Row less(Work score) const {
+        Row gaps = *this;
+        gaps.is_shifted = true, gaps.origin = score;
+        return gaps;
     }
+
+    INLINE Work reading(Real stored) const {
+        const Work score = decoded<Work>(stored);
+        return !is_shifted ? score : score == origin ? Work(0) : score - origin;
+    }
+
+    // Not for the label's place.
+    INLINE Work at(Place place) const { return reading(place < copied ? copy[place] : source[place]); }
 
     // batch[i] is at first + i Lanes, so that neighbouring lanes read neighbouring scores.
     INLINE void read(Place first, Work (&batch)[BATCH]) const {
@@ -70,11 +78,11 @@ struct Row {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const bool is_there = Place(i * Lanes) < n - first && Place(i * Lanes) != label - first;
-                stored[i] = is_there ? (source + first)[i * Lanes] : -infinity<Real>();
+                stored[i] = is_there ? (source + first)[i * Lanes] : masked<Real>();
             }
         }
 #pragma unroll
-        for (int i = 0; i < BATCH; ++i) convert(stored[i], batch[i]);
+        for (int i = 0; i < BATCH; ++i) batch[i] = reading(stored[i]);
     }
 
     // Call visit(first, batch) on this thread's share.
@@ -109,7 +117,8 @@ struct Row {
     }
 
     // With only the second form, the compiler would branch round the work on each entry.
-    INLINE void store(Real* out, Place first, const Real (&entries)[BATCH]) const {
+    template <class Out>
+    INLINE void store(Out* out, Place first, const Out (&entries)[BATCH]) const {
         if (n - first > (BATCH - 1) * Lanes) {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) (out + first)[i * Lanes] = entries[i];
@@ -121,7 +130,41 @@ struct Row {
         }
     }
 
-    INLINE void fill(Real* out, double entry) const {
-        team.each(n, [&](Place place) { out[place] = Real(entry); });
+    template <class Out>
+    INLINE void fill(Out* out, double entry) const {
+        team.each(n, [&](Place place) { out[place] = Out(entry); });
+    }
+};
+
+// A team, its row and its shared memory. The dynamic part holds the warps' exchange and then each team's room
+// for copies of rows.
+template <class Solver>
+struct Assignment {
+    using Real = typename Solver::Real;
+    using Scratch = typename Solver::Scratch;
+    using Scores = Row<Real, typename Solver::Work, Solver::Lanes>;
+    Team<Solver::Lanes> team;
+    Int64 row;
+    Real* room;
+    Scratch* scratch;
+
+    INLINE explicit Assignment(const Batch<Real>& batch) {
+        struct Scratches { Scratch of_team[Team<Solver::Lanes>::per_block]; };
+        SHARED(Scratches, scratches);
+        DYNAMIC_SHARED(dynamic);
+        team.exchange = dynamic;
+        row = Int64(blockIdx.x) * team.per_block + team.index_in_block();
+        room = reinterpret_cast<Real*>(dynamic + team.warps() * EXCHANGE_BYTES);
+        room += team.index_in_block() * (batch.copied + SPARE + (batch.vectors ? batch.vector_copied + SPARE : 0));
+        scratch = scratches.of_team + team.index_in_block();
+    }
+
+    INLINE Scores scores(const Batch<Real>& batch, Place label = NOWHERE) const {
+        return {team, batch.scores + row * batch.row_stride, batch.n, label, room, batch.copied};
+    }
+
+    INLINE Scores vector(const Batch<Real>& batch) const {
+        const Real* source = batch.vectors + row * batch.vector_stride;
+        return {team, source, batch.n, NOWHERE, room + batch.copied + SPARE, batch.vector_copied};
     }
 };

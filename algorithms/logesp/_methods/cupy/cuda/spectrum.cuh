@@ -128,10 +128,7 @@ INLINE void expand_average(
             plain *= angle.chord, skew *= angle.chord;
         }
     });
-    sums = team.sum_lanes(sums);
-    if (team.me() > 0) return;
-#pragma unroll
-    for (int j = 0; j < 2 * Series<Work>::terms; ++j) series[j] = Work(sums.at[j]);
+    team.write_lane_sums(sums, series);
 }
 
 // That average over v, for a near coin.

@@ -12,7 +12,7 @@ inline constexpr int WARP = 32;
 // What each warp of a team of several may publish at a time.
 inline constexpr int EXCHANGE_BYTES = 256;
 // No longer row is given to a team of eight lanes.
-inline constexpr int LONGEST_SHORT_ROW = 128;
+inline constexpr int LONGEST_FOR_EIGHT_LANES = 128;
 
 template <int Lanes>
 struct Team {
@@ -80,6 +80,47 @@ struct Team {
     template <class T>
     INLINE T sum_lanes(T value) const { return reduce_lanes(value, [](T a, T b) { return a + b; }); }
 
+    // Write the sums over the lanes. At each step a lane keeps half of its sums and hands over the other half,
+    // so all of them cost about as many shuffles as one step of `sum_lanes`.
+    template <int Distance = 1, int Count, class Out>
+    INLINE void write_lane_sums(const Sums<double, Count>& sums, Out* out, int first = 0, int held = Count) const {
+        if constexpr (Distance == Lanes) {
+#pragma unroll
+            for (int j = 0; j < Count; ++j) {
+                if (j < held) out[first + j] = Out(sums.at[j]);
+            }
+        } else {
+            constexpr int half = (Count + 1) / 2;
+            const bool is_upper = lane() & Distance;
+            Sums<double, half> kept;
+#pragma unroll
+            for (int j = 0; j < half; ++j) {
+                const double lower = sums.at[j], upper = j + half < Count ? sums.at[(j + half) % Count] : 0.0;
+                kept.at[j] = (is_upper ? upper : lower) + from_lane(is_upper ? lower : upper, lane() ^ Distance);
+            }
+            const int left = is_upper ? held - half : min(held, half);
+            write_lane_sums<2 * Distance>(kept, out, is_upper ? first + half : first, left);
+        }
+    }
+
+    // The same over the team. They may be read after a barrier.
+    template <int Count>
+    INLINE void write_sums(const Sums<double, Count>& sums, double* out) const {
+        static_assert(sizeof sums <= EXCHANGE_BYTES);
+        const Team& team = *this;
+        double* of_warp = reinterpret_cast<double*>(exchange);
+        write_lane_sums(sums, warps() == 1 ? out : of_warp + warp() * Count);
+        if (warps() == 1) return;
+        team.sync();
+        each(Count, [&](unsigned j) {
+            Sum sum{0, 0};
+#pragma unroll 1
+            for (unsigned i = 0; i < warps(); ++i) sum = sum + Sum{of_warp[i * Count + j], 0};
+            out[j] = sum.rounded + sum.error;
+        });
+        team.sync();
+    }
+
     struct Share { Place before, total; };
 
     // The sum of the counts of the threads before this one, and of all.
@@ -88,6 +129,17 @@ struct Team {
         if (warps() == 1) return own;
         const Share all = from_lane(scan_lanes(of_warps(own.total), warps()), warp());
         return {all.before + own.before, all.total};
+    }
+
+    // The same over each `width` lanes.
+    INLINE Share scan_lanes(Place count, unsigned width) const {
+        Share share{0, count};
+#pragma unroll 1
+        for (unsigned distance = 1; distance < width; distance *= 2) {
+            const Place other = from_lane(share.total, lane() ^ distance);
+            share = {share.before + (lane() & distance ? other : 0), share.total + other};
+        }
+        return share;
     }
 
 private:
@@ -102,15 +154,5 @@ private:
         value = published[lane() & (warps() - 1)];
         team.sync();
         return value;
-    }
-
-    INLINE Share scan_lanes(Place count, unsigned width) const {
-        Share share{0, count};
-#pragma unroll 1
-        for (unsigned distance = 1; distance < width; distance *= 2) {
-            const Place other = from_lane(share.total, lane() ^ distance);
-            share = {share.before + (lane() & distance ? other : 0), share.total + other};
-        }
-        return share;
     }
 };

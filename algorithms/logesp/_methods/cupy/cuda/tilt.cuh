@@ -19,9 +19,9 @@ struct Coin {
     Work signed_q, v, y;
 
     INLINE explicit Coin(Work weight) {
-        const Work likely = quotient(Work(1), Work(1) + fabs(weight));
+        const Work likely = quotient(Work(1), Work(1) + magnitude(weight));
         signed_q = weight * likely;
-        v = fabs(signed_q) * likely;
+        v = magnitude(signed_q) * likely;
         y = copysign(likely, weight) - signed_q;
     }
 };
@@ -65,11 +65,18 @@ INLINE Census take_census(const Row<Real, Work, Lanes>& row, const Scale<Work>& 
     return row.team.sum(Census{totals.template as<float>(), high_count});
 }
 
-// `mean` is about the centre's rank less 1/2.
+// The k-th largest is somewhere in the bracket, so its middle is a better guess than its lower end, the centre.
+template <class Work>
+INLINE float first_tilt(const Bracket<Work>& bracket, Place k, const Scale<Work>& scale) {
+    return bracket.is_exact(k) ? float(0) : fmin(-0.5f * float(scale.log_odds_against(bracket.high)), 1.5f);
+}
+
+// `mean` is about the centre's rank less 1/2. The search starts at `eta`, which is within the centre's slack.
 template <class Real, class Work, int Lanes>
-INLINE Tilt<Work> find_tilt(const Row<Real, Work, Lanes>& row, const Scale<Work>& scale, double mean) {
+INLINE Tilt<Work> find_tilt(
+    const Row<Real, Work, Lanes>& row, const Scale<Work>& scale, double mean, float eta = 0.0f) {
     // The root lies within log 2n of the k-th largest.
-    float upper = __log2f(float(row.n)) + float(2 + CENTRE_SLACK * LOG2_E), lower = -upper, eta = 0.0f;
+    float upper = __log2f(float(row.n)) + float(2 + CENTRE_SLACK * LOG2_E), lower = -upper;
 #pragma unroll 1
     for (int steps = 0;; ++steps) {
         const Census census = take_census(row, scale, Work(eta));

@@ -3,6 +3,7 @@
 // The lanes that share a mask run alone, one at a time, as far as the next barrier. That is the most lopsided
 // schedule that a GPU could choose, so a missing barrier changes the result in one order or in the other.
 
+#include <malloc.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,7 +38,7 @@ struct Float {
 #define BINARY(name) inline Float name(Float a, Float b) { return Float(name##f(+a, +b)); }
 ARITHMETIC(+) ARITHMETIC(-) ARITHMETIC(*) ARITHMETIC(/)
 COMPARISON(==) COMPARISON(!=) COMPARISON(>) COMPARISON(>=) COMPARISON(<) COMPARISON(<=)
-UNARY(fabs) UNARY(sqrt) UNARY(asin) BINARY(fmax) BINARY(fmin) BINARY(copysign)
+UNARY(fabs) UNARY(rint) UNARY(sqrt) UNARY(asin) BINARY(fmax) BINARY(fmin) BINARY(copysign)
 inline Float fma(Float a, Float b, Float c) { return Float(fmaf(+a, +b, +c)); }
 
 // The device's elementary functions are less accurate than the C library's. Err by up to `ulps`, as a fixed
@@ -51,6 +52,7 @@ inline Real blur(Real result, Real argument, int ulps) {
 inline Float device_exp2(Float x) { return Float(blur<int>(exp2f(+x), +x, 2)); }
 #define BLURRED(name) inline double device_##name(double x) { return blur<long long>(::name(x), x, 1); }
 BLURRED(exp2) BLURRED(exp) BLURRED(log) BLURRED(log1p)
+inline Float device_log(Float x) { return Float(blur<int>(logf(+x), +x, 1)); }
 inline Float device_log1p(Float x) { return Float(blur<int>(log1pf(+x), +x, 1)); }
 inline Float reciprocal(Float x) { return Float(blur<int>(1 / +x, +x, +x == 1 || +x == 2 ? 0 : 1)); }
 inline double device_sinpi(double x) { return blur<long long>(double(sinl(M_PIl * remainder(x, 2))), x, 1); }
@@ -136,7 +138,7 @@ inline bool any(int line, unsigned mask, bool vote) {
 // Exactly as large as declared, so that AddressSanitizer sees an overrun, and full of rubbish to begin with.
 template <class T>
 inline T& shared() {
-    if (!shared_memory) shared_memory = memset(malloc(sizeof(T)), rubbish, sizeof(T));
+    if (!shared_memory) shared_memory = memset(memalign(16, sizeof(T)), rubbish, sizeof(T));
     return *static_cast<T*>(shared_memory);
 }
 
@@ -201,8 +203,9 @@ static const char* run_grid(unsigned blocks, unsigned threads, unsigned bytes, b
     return nullptr;
 }
 
-// The parameters of a kernel in NumPy's names, for the launch to be checked against.
+// The parameters of a kernel in NumPy's names, for the launch to be checked against. _raw.py adds its structs.
 template <class T> struct Name;
+template <> struct Name<bool> { static void add(char* to) { strcat(to, "bool"); } };
 template <> struct Name<int> { static void add(char* to) { strcat(to, "int32"); } };
 template <> struct Name<unsigned> { static void add(char* to) { strcat(to, "uint32"); } };
 template <> struct Name<long long> { static void add(char* to) { strcat(to, "int64"); } };
@@ -213,7 +216,7 @@ template <class T> struct Name<const T*> { static void add(char* to) { Name<T>::
 
 template <class... Parameters>
 const char* signature_of(void (*)(Parameters...)) {
-    static char text[512];
+    static char text[1024];
     text[0] = 0;
     ((Name<Parameters>::add(text), strcat(text, " ")), ...);
     return text;
@@ -231,6 +234,7 @@ void call(void (*kernel)(Parameters...), void** arguments) {
 using shim::blockDim, shim::blockIdx, shim::gridDim, shim::threadIdx;
 
 inline unsigned atomicAdd(unsigned* total, unsigned term) { return (*total += term) - term; }
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }

@@ -1,20 +1,23 @@
 """The GPU command, on a few cases. The emulator is never timed: every call counts as 1 s."""
 
 import itertools
+import re
+from dataclasses import replace
 
 import cupy
 import pytest
-import torch
 from cupy._raw import RawKernel
 
+from logesp._methods.cupy import variants
 from logesp_verify.cases import plan
-from logesp_verify.cases.workloads import Workload
-from logesp_verify.gpu import checks, command, stages, tensor_checks, timing
+from logesp_verify.cases.workloads import on_gpu
+from logesp_verify.gpu import accuracy, calls, checks, command, stages, tensor_checks, timing, tuning
+from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.report.inputs import load
 from logesp_verify.support import device_memory
 from logesp_verify.support.documents import TableDocument
 
-UNMEASURED = "not measured"
+TIME = timing.COLUMNS.index("time")
 
 
 @pytest.fixture
@@ -25,40 +28,70 @@ def out(tmp_path):
 @pytest.fixture
 def run(monkeypatch, out):
     few = list(plan.planned_cases(plan.Selection(families=["normal"], ns=[9], ks=[2], taus=[1.0])))
-    monkeypatch.setattr(plan, "planned_cases", lambda selection: few)
+    monkeypatch.setattr(plan, "planned_cases", lambda selection: few[:1])
+    monkeypatch.delitem(QUANTITIES, "sample")  # Thousands of draws take the emulator too long.
     monkeypatch.setattr(checks, "CHECKS", {name: checks.CHECKS[name] for name in ("empty_batches",)})
     monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: "no CUDA")
-    workloads = [Workload(2, 40, 20, quantity="hessian"), Workload(2, 9, 5, target=1.5)]
+    monkeypatch.setattr(checks, "has_cuda_jax", lambda: False)
+    monkeypatch.setattr(accuracy, "CHECKS", {})
+    monkeypatch.setattr(tuning, "CHOICES", ())
+    monkeypatch.setattr(variants, "every_variant", lambda: [variants.choose("AnyK", "float", 9, 5, 1.0)])
+    workloads = [on_gpu(2, 40, 20, quantity="hessian"), on_gpu(2, 9, 5, target=1.5)]
     monkeypatch.setattr(timing, "WORKLOADS", workloads)
-    monkeypatch.setattr(timing, "timer_of", lambda call, wait: lambda calls: (call(), wait(), 1.0)[-1])
+    monkeypatch.setattr(timing, "timer_of", lambda call, wait: lambda calls: (wait(), 1.0)[-1])
     return lambda *options: (command.main(["--out", str(out), *options]), load(out, TableDocument, ""))
 
 
 def test_it_saves_a_table_with_the_targets_first(run):
     status, table = run()
     assert (status, table.machine["gpu"]) == (0, "CPU emulator")
-    first = ["F", "2", "9", "5", "1", "float32", UNMEASURED, "1 s", UNMEASURED, "1.11", *[UNMEASURED] * 3]
-    assert (table.rows[0], table.rows[1][0]) == (first, "hessian")
-    assert "GPU tests: 1 passed, 0 failed; skipped: none. Verify, cupy: 6 passed" in table.note
+    first = ["logsumexp_k and gradient", "cupy", "2", "9", "5", "1", "float32", "1 s", *[""] * 5, "1.11", ""]
+    assert (table.rows[0], table.rows[1][0]) == (first, "hessian_k")
+    assert "GPU tests: 1 passed, 0 failed; skipped: none." in table.note
+    assert "Verify, cupy: 6 passed" in table.note
     assert "were not run: no CUDA" in table.note
 
 
-def test_with_torch(run, monkeypatch):
+@pytest.mark.usefixtures("cpu_tensors_play_cuda")
+def test_every_kind_of_workload_with_torch(monkeypatch, request):
+    sample = QUANTITIES["sample"]
+    kinds = {(w.quantity, w.library, w.method, w.dtype): w for w in timing.WORKLOADS if w.library != "jax"}
+    run = request.getfixturevalue("run")
     on_cpu = stages.torch_on("cpu")
     monkeypatch.setattr(stages, "torch_on", lambda device: on_cpu)
+    monkeypatch.setattr(calls, "QUANTITIES", QUANTITIES | {"sample": sample})
+    monkeypatch.setattr(calls, "TENSORS", calls.tensors_on("cpu"))
+    monkeypatch.setattr(
+        timing, "WORKLOADS", [replace(w, rows=3, n=9, k=5, target=0.5) for w in kinds.values()]
+    )
     monkeypatch.setattr(tensor_checks, "CHECKS", {})
     monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: None)
-    monkeypatch.setattr(torch.Tensor, "cuda", lambda tensor: tensor)
-    monkeypatch.setattr(device_memory, "cuda_tensor_peak", lambda call: 3 * 2 * 9 * 4)
+    monkeypatch.setattr(device_memory, "cuda_tensor_peak", lambda call: 3 * 3 * 9 * 4)
     status, table = run()
-    assert (status, table.rows[0][-3:]) == (0, ["1.00", "1.00", "3.00"])
-    assert "Verify, torch: 6 passed" in table.note
+    assert (status, table.rows[0][TIME:]) == (
+        0,
+        ["1 s", "softmax", "1 s", "1.00", "0.5, MISSED", "1 s", "1.11", "3.00"],
+    )
+    assert f"Speed targets: {len(kinds)} workloads, 0 failed, {len(kinds)} missed." in table.note
+    assert "Verify, torch: 3 passed" in table.note
+
+
+def test_the_winner_of_an_open_choice_is_named(run, monkeypatch):
+    monkeypatch.setattr(tuning, "CHOICES", [tuning.Choice("SHARE", "ShortRows", (16,), on_gpu(2, 40, 5))])
+
+    def by_the_last_kernel(call, wait):
+        name = next(entry[0] for entry in reversed(cupy.cuda.log) if entry != "read back")
+        return lambda calls: 0.75 if ", 16>" in name else 1.0
+
+    monkeypatch.setattr(timing, "timer_of", by_the_last_kernel)
+    assert "16 as SHARE[ShortRows] for F at n=40, k=5 saves 25%" in run()[1].note
+    assert variants.SHARE["ShortRows"] == 32
 
 
 def test_a_failed_test_suppresses_no_timing(run):
     checks.CHECKS["planted"] = lambda: 1 / 0
     status, table = run()
-    assert (status, [row[7] for row in table.rows]) == (1, ["1 s", "1 s"])
+    assert (status, [row[TIME] for row in table.rows]) == (1, ["1 s", "1 s"])
     assert table.note.startswith("FAILED first: planted: ZeroDivisionError")
 
 
@@ -70,13 +103,13 @@ def test_only_a_wrong_kernel_goes_untimed(run, monkeypatch):
 
     monkeypatch.setattr(RawKernel, "__call__", all_but_the_hessian)
     status, table = run()
-    assert (status, [row[7] for row in table.rows]) == (1, ["1 s", "FAILED"])
+    assert (status, [row[TIME] for row in table.rows]) == (1, ["1 s", "FAILED"])
 
 
 def test_an_unusable_device_is_a_failure_and_not_a_crash(run, monkeypatch):
     monkeypatch.setattr(cupy.cuda.Device, "synchronize", lambda device: 1 / 0)
     status, table = run()
-    assert (status, [row[7] for row in table.rows]) == (1, ["FAILED", "FAILED"])
+    assert (status, [row[TIME] for row in table.rows]) == (1, ["FAILED", "FAILED"])
 
 
 def test_each_stage_is_saved_before_the_next_and_on_an_interrupt(run, out):
@@ -92,10 +125,10 @@ def test_each_stage_is_saved_before_the_next_and_on_an_interrupt(run, out):
 
 def test_the_time_limit(run, monkeypatch):
     monkeypatch.setattr(command, "monotonic", itertools.count().__next__)
-    status, table = run("--time-limit", "12")
-    assert (status, len(table.rows)) == (0, 1)
-    assert "Verify, cupy, stopped after 2 of 6: 2 passed" in table.note
-    assert "Other timings: not reached." in table.note
+    status, table = run("--time-limit", "25")
+    assert (status, len(table.rows)) == (0, 2)
+    assert re.search(r"Verify, cupy, stopped after (\d) of 6: \1 passed", table.note)
+    assert "Other timings: not reached." in run("--time-limit", "9")[1].note
     assert run("--time-limit", "0.5")[0] == 1
 
 

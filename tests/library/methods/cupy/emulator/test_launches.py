@@ -1,7 +1,6 @@
 """What only the emulator can see: the launches themselves, and that planted faults are caught."""
 
 import multiprocessing
-from types import SimpleNamespace
 
 import cupy
 import numpy as np
@@ -13,16 +12,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 import logesp
 from logesp import _dispatch
 from logesp._arrays import hard
-from logesp._backends.torch import cupy_bridge
 from logesp._method import IGNORED
-from logesp._methods.cupy import launch, memory, variants
-from logesp._quantities import CRITERION, LOSS, Query
+from logesp._methods.cupy import launch, variants
+from logesp._quantities import CRITERION, Query
 from logesp_verify.gpu import accuracy
 
 ROWS = np.random.default_rng(0).normal(size=(7, 70))
 BARRIERS = {
     number: line for number, line in enumerate(launch.source().splitlines(), 1) if "team.sync()" in line
 }
+
+
+@pytest.fixture(autouse=True)
+def _forget_planted_plans():
+    yield
+    launch.prepared.cache_clear()
 
 
 @pytest.fixture
@@ -38,13 +42,28 @@ def test_one_launch_on_the_current_stream_and_nothing_read_back(log):
         for k, tau in ((5, 1.0), (33, 1.0), (5, 0.0), (np.arange(1, 8), 1.0), (np.arange(7) + 30, 1.0)):
             logesp.topk_loss(scores, labels, k, tau, return_grad=True)
     solvers = (
-        "SmallK<float, 5",
+        "ShortRows<float, float, 5",
         "AnyK<float, float",
-        "AnyK<float, double",
-        "SmallK<float, 8",
-        "AnyK<float, float",
+        "ShortRows<float, double",
+        "ShortRows<float, float, 8",
     )
-    assert log == [(f"solve_rows<{solver}, 8>>", 1, stream.ptr) for solver in solvers]
+    for entry, solver in zip(log, (*solvers, "AnyK<float, float"), strict=True):
+        assert entry[0].startswith(f"solve_rows<{solver}")
+        assert entry[1:] == (1, stream.ptr)
+
+
+def test_the_rest_of_the_distribution_takes_one_launch_each_and_reads_nothing_back(log):
+    scores = cupy.asarray(ROWS.astype(np.float32))
+    logesp.log_prob_k(scores, logesp.sample_k(scores, np.arange(7), method="cupy"))
+    logesp.log_softmax_k(scores, 5)
+    logesp.entropy_k(scores, 5, 0.0)
+    assert [entry[0].split("<")[1] for entry in log] == ["Draws", *["Distribution"] * 3]
+
+
+def test_draws_from_host_scores_refuse_a_row_as_the_default_does():
+    with pytest.raises(ValueError, match="row 1 of the scores holds a NaN"):
+        logesp.sample_k([[0, 1], [np.nan, 1]], 1, method="cupy")
+    assert logesp.sample_k(ROWS, 9, 1e300, method="cupy").sum(axis=1).tolist() == [9] * 7
 
 
 @pytest.mark.parametrize("k", [[8, 1, 2, 3, 4, 5, 6], [9, 1, 2, 3, 32, 69, 70]])
@@ -86,6 +105,7 @@ def test_the_bits_do_not_depend_on_how_much_of_a_row_fits(monkeypatch, most_byte
 
     whole, plan = [*results()], variants.plan
     monkeypatch.setattr(variants, "plan", lambda variant, n, most: plan(variant, n, most_bytes))
+    launch.prepared.cache_clear()
     for found, wanted in zip(results(), whole, strict=True):
         assert_array_equal(found, wanted)
 
@@ -114,31 +134,6 @@ def test_cpu_tensors_with_autograd():
     assert torch.autograd.gradcheck(lambda rows: logesp.topk_loss(rows, [0, 5], 2, method="cupy"), scores)
 
 
-def test_the_bridge_launches_on_torchs_memory_device_and_stream(monkeypatch, log):
-    """A CPU tensor plays the CUDA one."""
-
-    class OnDevice1(torch.Tensor):
-        device = torch.device("cuda:1")
-        __torch_function__ = torch._C._disabled_torch_function_impl
-
-    def argument(self, tensor):
-        assert tensor is None or not tensor.is_neg()
-        return None if tensor is None else cupy.ndarray(tensor.numpy())
-
-    monkeypatch.setattr(memory._TorchMemory, "argument", argument)
-    monkeypatch.setattr(
-        torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=70 + device.index)
-    )
-    expected = logesp.topk_loss(ROWS, np.arange(7), 5, method="fft", return_grad=True)[1]
-    labels = torch.arange(7).repeat_interleave(2)[::2]
-    for scores in (torch.tensor(ROWS), torch.tensor(ROWS.T.copy()).T, torch._neg_view(torch.tensor(-ROWS))):
-        _, grad = cupy_bridge.solve(
-            "cupy", scores.as_subclass(OnDevice1), Query(LOSS, 5, 1.0, (labels,), (1.0,)), True
-        )
-        assert log.pop() == ("solve_rows<SmallK<double, 8, 8>>", 1, 71)
-        assert_allclose(grad, expected, atol=1e-14)
-
-
 def test_any_removed_barrier_is_caught(monkeypatch):
     long = list(accuracy.crowded_heads("float64"))[2][0][:4]
     long[1] = np.random.default_rng(0).normal(size=long.shape[1])
@@ -148,6 +143,7 @@ def test_any_removed_barrier_is_caught(monkeypatch):
             labels, vector = scores.argmax(axis=1), np.cos(np.arange(scores.shape[1]))
             for k, tau in ((8, 0.5), (20, 0.1), (20, 0.0)):
                 yield logesp.topk_loss(scores, labels, k, tau, method="cupy", return_grad=True)[1]
+            yield logesp.entropy_k(scores, 20, 0.1, method="cupy")
             for k in (2, 65):
                 yield logesp.hessian_k(scores, k, 0.1, vector=vector, method="cupy")
 
@@ -167,15 +163,23 @@ def test_any_removed_barrier_is_caught(monkeypatch):
 
     # In the emulator a shuffle does order memory, so it does not miss the barriers that say otherwise.
     beside_shuffles = [number for number, line in BARRIERS.items() if "does not order memory" in line]
-    assert len(beside_shuffles) == 3
-    assert [line for line in (-1, *BARRIERS) if survives_without(line)] == [-1, *beside_shuffles]
+    assert len(beside_shuffles) == 2
+    for_the_compiler = [number for number, line in BARRIERS.items() if "keeps the compiler" in line]
+    assert [line for line in (-1, *BARRIERS) if survives_without(line)] == [
+        -1,
+        *beside_shuffles,
+        *for_the_compiler,
+    ]
 
 
-def test_a_wrong_argument_type_is_caught(monkeypatch):
-    # CuPy would pass a Python int as eight bytes, whatever the kernel expects.
-    monkeypatch.setattr(launch, "np", SimpleNamespace(**vars(np) | {"uint32": int}))
-    with pytest.raises(LaunchFault, match="int64 was passed for uint32"):
-        logesp.softmax_k(ROWS, 5, method="cupy")
+def test_a_wrong_argument_is_caught(monkeypatch):
+    # CuPy would pass on any address, and any number of bytes.
+    scores = cupy.asarray(ROWS)
+    with pytest.raises(LaunchFault, match=r"float32\* was passed for float64"):
+        launch.hessian_k(scores, scores.astype(np.float32), 5, 1.0, False)
+    monkeypatch.setattr(launch, "_AS_BYTES", np.dtype("V8"))
+    with pytest.raises(LaunchFault, match="takes one struct of 152 bytes"):
+        logesp.softmax_k(scores, 5)
 
 
 @pytest.mark.parametrize("by", ["kernel", "array code"])
@@ -186,7 +190,10 @@ def test_the_emulator_flushes_subnormals(monkeypatch, by):
         return (launch if by == "kernel" else hard.KERNELS).logsumexp_k(scores, 1, 0.0, True)[1].get()
 
     assert_array_equal(gradient(), [[0, 1]])
-    monkeypatch.setattr(variants, "for_values", lambda *sizes: variants.Variant("AnyK", "float", "float", 8))
+    launch.prepared.cache_clear()
+    monkeypatch.setattr(
+        variants, "choose", lambda *sizes: variants.Variant("AnyK", "float", "float", lanes=8)
+    )
     monkeypatch.setattr("logesp._arrays.subnormals.FLUSH_SAFE_TAU", 0)
     assert_array_equal(gradient(), [[0.5, 0.5]])
 

@@ -26,7 +26,7 @@ counts = []
 def counted(launch):
     def call(kernel, grid, block, args, **options):
         watched = np.ctypeslib.as_array((ctypes.c_ulong * 15).in_dll(kernel.library, "watched")).reshape(3, 5)
-        matrices = [each.memory for each in args if isinstance(each, _raw.ndarray) and each.ndim == 2]
+        matrices = [a.memory for _, a in kernel.fields(args) if isinstance(a, _raw.ndarray) and a.ndim == 2]
         watched[:] = 0
         for row, matrix in zip(watched, matrices, strict=False):
             row[[START, STOP]] = np.lib.array_utils.byte_bounds(matrix)

@@ -17,8 +17,8 @@ concatenate cumsum empty_like exp eye flip floor full full_like invert isdtype i
 linspace log log1p log2 max maximum min minimum moveaxis ones ones_like power reshape right_shift round sort
 sqrt stack sum take take_along_axis unstack vecdot where zeros zeros_like"""
 globals().update({name: lifted(getattr(np, name)) for name in _FUNCTIONS.split()})
-_TYPES = """bool_ complex64 complex128 dtype float32 float64 int8 int16 int32 int64 intp uint8 uint16 uint32
-uint64 integer issubdtype"""
+_TYPES = """bool bool_ complex64 complex128 dtype float16 float32 float64 int8 int16 int32 int64 intp
+uint8 uint16 uint32 uint64 integer issubdtype"""
 globals().update({name: getattr(np, name) for name in _TYPES.split()})
 
 

@@ -1,10 +1,15 @@
 """Device arrays, held in NumPy arrays that the code under test cannot reach by accident."""
 
 import functools
+import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
 from . import cuda
+
+#: The arrays whose addresses have been taken, so that a launch can tell what a pointer points to.
+addressed = weakref.WeakValueDictionary()
 
 
 class ndarray:
@@ -14,7 +19,7 @@ class ndarray:
         self.memory, self.device = np.asarray(memory), cuda.Device()
 
     def __getattr__(self, name):
-        if name in ("dtype", "itemsize", "ndim", "shape", "size", "strides"):
+        if name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
             return getattr(self.memory, name)
         raise AttributeError(f"the emulated cupy.ndarray has no {name}")
 
@@ -40,6 +45,11 @@ class ndarray:
             return ndarray(source.astype(dtype, order=order, copy=copy))
         with np.errstate(all="ignore"):
             return ndarray(_flushed(_flushed(source).astype(dtype, order=order)))
+
+    @property
+    def data(self):
+        addressed[address := self.memory.ctypes.data] = self
+        return SimpleNamespace(ptr=address)
 
     @property
     def T(self):

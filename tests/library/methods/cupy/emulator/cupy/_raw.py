@@ -3,13 +3,14 @@
 import ctypes
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 
 from . import cuda
-from ._array import _unwrap, ndarray
+from ._array import _unwrap, addressed, ndarray
 
 EMULATOR = Path(__file__).parents[1]
 #: Fibers change stacks behind AddressSanitizer's back, so local arrays are left to the bounds sanitizer.
@@ -36,13 +37,29 @@ class RawModule:
         code = self.code.replace("team.sync()", "shim::site() = __LINE__, team.sync()")
         headers = "".join((EMULATOR / header).read_text() for header in self.headers)
         flags = f"{FLAGS} {self.instrumentation}"
-        program = f"{headers}\n#line 1\n{code}\nEXPORT({name})\n"
+        program = f"{headers}\n#line 1\n{code}\n{_names_of_structs(code)}\nEXPORT({name})\n"
         digest = hashlib.sha256((flags + program).encode()).hexdigest()[:16]
         library = Path(os.environ["EMULATOR_BUILD"], f"{digest}.so")
         if not library.exists():
             command = ["g++", *flags.split(), "-x", "c++", "-", "-o", library]
             subprocess.run(command, input=program, text=True, check=True, env=os.environ | {"LD_PRELOAD": ""})
         return RawKernel(name, ctypes.CDLL(str(library)))
+
+
+def _names_of_structs(code):
+    if not (batch := re.search(r"struct Batch {(.+?)\n\n", code, re.DOTALL)):
+        return ""
+    fields = "".join(
+        f'strcat(to, " "), Name<decltype(Batch<Real>::{field})>::add(to);'
+        for field in re.findall(r"(\w+);", batch[1])
+    )
+    return f"""namespace shim {{
+    template <> struct Name<Half> {{ static void add(char* to) {{ strcat(to, "float16"); }} }};
+    template <> struct Name<BFloat> {{ static void add(char* to) {{ strcat(to, "bfloat16"); }} }};
+    template <class Real> struct Name<Batch<Real>> {{
+        static void add(char* to) {{ strcat(to, "struct"); {fields} }}
+    }};
+    }}"""
 
 
 class RawKernel:
@@ -55,6 +72,22 @@ class RawKernel:
     def __init__(self, name, library):
         library.signature.restype = library.launch.restype = ctypes.c_char_p
         self.name, self.library, self.parameters = name, library, library.signature().decode().split()
+        # The kernels of earlier commits, which asv measures, take the fields one by one.
+        self.takes_struct = self.parameters[0] == "struct"
+
+    def fields(self, args):
+        """The type of each parameter or of each field of the one struct, and what was passed for it."""
+        if not self.takes_struct:
+            return list(zip(self.parameters, args, strict=True))
+        kinds = self.parameters[1:]
+        layout = np.dtype([("", np.uintp if "*" in kind else kind) for kind in kinds], align=True)
+        if [(each.size, each.itemsize) for each in args] != [(1, layout.itemsize)]:
+            raise LaunchFault(f"the kernel takes one struct of {layout.itemsize} bytes")
+        given = args[0].view(layout)[0]
+        return [
+            (kind, (addressed[int(field)] if field else None) if "*" in kind else field)
+            for kind, field in zip(kinds, given, strict=True)
+        ]
 
     def __call__(self, grid, block, args, *, shared_mem=0):
         (blocks,), (threads,) = grid, block
@@ -62,8 +95,9 @@ class RawKernel:
             raise LaunchFault(f"cannot launch {blocks} blocks of {threads} threads")
         if not shared_mem <= self.max_dynamic_shared_size_bytes <= cuda.Device.attributes[cuda.MOST_SHARED]:
             raise LaunchFault(f"cannot have {shared_mem} bytes of shared memory")
-        pairs = list(zip(self.parameters, args, strict=True))
+        pairs = self.fields(args)
         values = [_by_value(parameter, argument) for parameter, argument in pairs]
+        values = args if self.takes_struct else values
         addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
         outputs = [argument.memory for kind, argument in pairs if kind[-1] == "*" and argument is not None]
         cuda.log.append((self.name, cuda.runtime.getDevice(), cuda.get_current_stream().ptr))
@@ -88,6 +122,6 @@ def _by_value(parameter, argument):
         return np.array(0, np.uintp)
     is_array = isinstance(argument, ndarray)
     value = _unwrap(argument) if is_array else np.array(_unwrap(argument))
-    if is_array != bool(star) or value.dtype != wanted:
+    if is_array != bool(star) or value.dtype.name != wanted:
         raise LaunchFault(f"{value.dtype}{'*' * is_array} was passed for {parameter}")
     return np.array(value.ctypes.data, np.uintp) if star else value

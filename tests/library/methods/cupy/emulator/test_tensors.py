@@ -1,0 +1,112 @@
+"""Tensors on their way to the kernels, in every precision."""
+
+import cupy
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+import logesp
+from logesp.nn import SmoothTopkLoss
+
+pytestmark = pytest.mark.usefixtures("cpu_tensors_play_cuda")
+ROWS, LABELS = torch.tensor(np.random.default_rng(0).normal(size=(7, 70))), torch.arange(7)
+HALVES = pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16])
+
+
+def kernels_launched():
+    names = [entry[0] for entry in cupy.cuda.log]
+    cupy.cuda.log.clear()
+    return [name.partition("<")[2].partition(",")[0] for name in names]
+
+
+def test_the_launch_is_on_torchs_memory_device_and_stream():
+    expected = logesp.topk_loss(ROWS, LABELS, 5, method="fft", return_grad=True)[1]
+    labels = LABELS.repeat_interleave(2)[::2]
+    for scores in (ROWS, ROWS.T.contiguous().T, torch._neg_view(-ROWS)):
+        grad = logesp.topk_loss(scores, labels, 5, method="cupy", return_grad=True)[1]
+        assert cupy.cuda.log.pop()[1:] == (1, 71)
+        assert_allclose(grad, expected, atol=1e-14)
+
+
+STEPS = {
+    # The scale lifts gradients that would underflow in float16.
+    "loss": lambda s: SmoothTopkLoss(5, 0.05, ignore_index=3, method="cupy")(s, LABELS).float() * 1024,
+    "F": lambda s: logesp.logsumexp_k(s, 5, method="cupy").float() @ LABELS.float(),
+    "softmax": lambda s: logesp.softmax_k(s, 5, method="cupy").float().mul(s.detach()).sum(),
+    "log_prob": lambda s: logesp.log_prob_k(s, ROWS > 1, method="cupy").float() @ LABELS.float(),
+}
+
+
+@HALVES
+@pytest.mark.parametrize("name", STEPS)
+def test_a_step_reads_half_precision_and_rounds_its_gradient_once(dtype, name):
+    leaf = ROWS.to(dtype).requires_grad_()
+    (wide,) = torch.autograd.grad(STEPS[name](widened := leaf.float()), widened)
+    kernels_launched()
+    (found,) = torch.autograd.grad(STEPS[name](leaf), leaf)
+    assert [each.partition("<")[2] for each in kernels_launched()] == [
+        "Half" if dtype == torch.half else "BFloat"
+    ] * 2
+    assert found.equal(wide.to(dtype))
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_second_derivative_in_half_precision(name):
+    def second(leaf):
+        (grad,) = torch.autograd.grad(STEPS[name](leaf.requires_grad_()), leaf, create_graph=True)
+        return torch.autograd.grad(grad, leaf, ROWS.cos().half().to(leaf.dtype))[0]
+
+    found, wide = second(ROWS.half()), second(ROWS.half().float())
+    assert found.dtype == torch.half
+    assert_allclose(found, wide, rtol=0, atol=2**-10 * wide.abs().max())
+
+
+def test_the_other_ways_widen_half_precision():
+    def results(scores):
+        leaf, tau = scores.requires_grad_(), torch.tensor(0.5, requires_grad=True)
+        values = logesp.entropy_k(leaf, 5), logesp.log_softmax_k(leaf, 5), logesp.logsumexp_k(leaf, 5, tau)
+        yield from (torch.autograd.grad(each.sum(), leaf)[0] for each in values)
+        yield logesp.hessian_k(scores.detach(), 5, vector=ROWS.float())
+        yield logesp.hessian_k(scores.detach()[0, :9], 5)
+        yield torch.autograd.grad(logesp.topk_loss(leaf, LABELS, 5, 1e30).sum(), leaf)[0]
+
+    for found, wide in zip(results(ROWS.half()), results(ROWS.half().float()), strict=True):
+        assert found.equal(wide.half())
+
+
+def test_autocast_gives_float32_that_was_never_rounded():
+    scores = ROWS.bfloat16()
+    kernels_launched()
+    with torch.autocast("cpu"):
+        found = logesp.topk_loss(scores, LABELS, 5), logesp.softmax_k(scores, 5)
+    assert kernels_launched() == ["ShortRows<BFloat", "ShortRows<float"]
+    assert found[0].equal(logesp.topk_loss(scores.float(), LABELS, 5))
+    assert found[1].equal(logesp.softmax_k(scores.float(), 5))
+
+
+def test_a_sum_of_losses_is_not_taken_in_half_precision():
+    scores = torch.tensor([[0.0, 60_000]] * 4, dtype=torch.half)
+    assert SmoothTopkLoss(1, alpha=0.0)(scores, torch.zeros(4, dtype=torch.long)).item() == 60_000
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_a_tangent_of_another_dtype(dtype):
+    scores, tangent = ROWS.float(), ROWS.cos().to(dtype)
+    found = torch.func.jvp(lambda s: logesp.softmax_k(s, 5), (scores,), (tangent,))[1]
+    assert found.equal(logesp.hessian_k(scores, 5, vector=tangent))
+
+
+def test_draws_are_made_in_place_only_when_asked_for():
+    kernels_launched()
+    for rng in (None, 3, torch.Generator(), np.random.default_rng(0)):
+        draws = logesp.sample_k(ROWS.half(), LABELS, size=2, rng=rng, method="cupy")
+        assert (kernels_launched(), draws.dtype, draws.sum(-1).tolist()) == (
+            ["Draws<Half"],
+            torch.bool,
+            [[*range(7)]] * 2,
+        )
+    on_array = logesp.sample_k(cupy.asarray(ROWS.numpy()), 5, rng=3, method="cupy").get()
+    assert logesp.sample_k(ROWS, 5, rng=3, method="cupy").tolist() == on_array.tolist()
+    assert logesp.sample_k(ROWS[:0], 5, method="cupy").shape == (0, 70)
+    assert logesp.sample_k(ROWS, 5, rng=3).tolist() == logesp.sample_k(ROWS.numpy(), 5, rng=3).tolist()
