@@ -76,6 +76,9 @@ class _CuPy(Operations):
     def to_host(self, array: Array) -> Array:
         return array.get()
 
+    def result(self, array: Array, dtype: Any) -> Array:
+        return array if array.dtype == dtype else array.astype(dtype)
+
     def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
         if _dispatch.find(method).device.arrays == BACKEND.library:
             return _dispatch.solve(method, rows, query, want_grad)

@@ -169,7 +169,7 @@ def the_rest_of_the_distribution() -> None:
 def draws_on_the_device() -> None:
     import cupy
 
-    row = np.float32([2, 1, 0, 0, 0, -1, -np.inf, 3])
+    row = np.array([2, 1, 0, 0, 0, -1, -np.inf, 3], np.float32)
     for scores, k, tau in ((row, 2, 1.0), (row, 4, 0.0), (np.where(row == 0, np.inf, row), 2, 1.0)):
         draws = logesp.sample_k(cupy.asarray(scores), k, tau, size=1000, rng=0, method="cupy").get()
         assert_array_equal(draws.sum(axis=1), k)

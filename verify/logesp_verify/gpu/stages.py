@@ -3,7 +3,7 @@
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -102,7 +102,7 @@ class Tuning(Stage):
 
 
 class Tests(Stage):
-    def __init__(self, title: str, named: dict[str, checks.Check]) -> None:
+    def __init__(self, title: str, named: Mapping[str, checks.Check]) -> None:
         super().__init__(title, [*named.items()])
         self._skipped: list[str] = []
 

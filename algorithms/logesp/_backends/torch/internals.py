@@ -103,7 +103,7 @@ def stream_handle(device: int) -> int:
     try:
         return torch._C._cuda_getCurrentRawStream(device)
     except AttributeError:
-        return torch.cuda.current_stream(device).cuda_stream  # type: ignore[no-any-return]
+        return torch.cuda.current_stream(device).cuda_stream
 
 
 def autograd_inside_operator() -> AbstractContextManager[Any]:

@@ -1,4 +1,4 @@
-"""NVRTC compiles every variant as CuPy would have it do, which takes no GPU and no driver."""
+"""NVRTC compiles the variants as CuPy would have it do, which takes no GPU and no driver."""
 
 import ctypes
 import itertools
@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 from importlib import metadata, resources
+from typing import get_args
 
 import pytest
 
@@ -55,12 +56,17 @@ def compile_variant(nvrtc, variant, architecture):
         nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
 
 
-#: The oldest that NVRTC 13 takes and a recent one for every variant; and one between them for small k.
+VARIANTS = variants.every_variant()
+#: Half precision changes only how a score is read and written, so each solver takes it in one of its variants.
+IN_HALF = {
+    variant.solver: variant for variant in VARIANTS if (variant.real, variant.work) == ("BFloat", "float")
+}
+#: A recent architecture; and for each solver the oldest that NVRTC 13 takes, which lacks several instructions.
 TARGETS = [
-    (variant, architecture)
-    for variant in variants.VARIANTS
-    for architecture in ("sm_75", "sm_80", "sm_90")
-    if architecture != "sm_80" or variant.solver == "SmallK"
+    *((variant, "sm_90") for variant in VARIANTS if variant.real in ("float", "double")),
+    *((variant, "sm_90") for variant in IN_HALF.values()),
+    *((variant, "sm_75") for variant in IN_HALF.values()),
+    *((variant._replace(real="Half"), "sm_80") for variant in IN_HALF.values() if variant.degree),
 ]
 
 
@@ -70,9 +76,9 @@ def test_variant(nvrtc, variant, architecture):
     print(log)
     assert "warning" not in log
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log
-    assert int(re.search(r"\.maxntid (\d+)", ptx)[1]) == variant.max_threads
-    in_128_bits = r"ld\.global(\.nc)?\.v4\.[bfu]32" if architecture == "sm_75" else r"cp\.async\.cg.*, 16;"
-    assert re.search(in_128_bits, ptx)
+    assert int(re.search(r"\.maxntid (\d+)", ptx)[1]) == variant.resident
+    is_asynchronous = architecture != "sm_75" and not variant.share
+    assert re.search(r"cp\.async\.cg.*, 16;" if is_asynchronous else r"ld\.global(\.nc)?\.v[24]", ptx)
     if (variant.real, variant.work) == ("float", "double"):
         # The optimiser must not turn the test on a score's bits into an operation that flushes it.
         loads = re.findall(r"ld\.global(?:\.nc)?\.[bfu]32\s+(%\w+)", ptx)
@@ -81,33 +87,39 @@ def test_variant(nvrtc, variant, architecture):
 
 
 def test_the_launcher_asks_for_those_variants_and_no_others():
-    asked = set()
-    for itemsize, n, tau in itertools.product((4, 8), (33, 1000, variants.MAX_CLASSES), (5e-324, 1.0)):
-        asked |= {variants.for_values(itemsize, n, k, tau) for k in range(33)}
-        asked.add(variants.for_hessian(itemsize, n, tau))
-    assert asked == set(variants.VARIANTS)
-    listed = re.findall(r"\(const void\*\)(.+),", launch.source())
-    names = [name.replace("Lanes", lanes) for lanes in ("8", "32") for name in listed]
-    assert names == [variant.name for variant in variants.VARIANTS]
+    lengths = (1, 16, 17, 128, 129, 256, 257, 1024, 1025, 200_000, variants.MAX_CLASSES)
+    problems = itertools.product(
+        get_args(variants.Job), variants.ITEMSIZES, lengths, range(11), (0, 5e-324, 1)
+    )
+    assert set(itertools.starmap(variants.choose, problems)) == set(VARIANTS)
 
 
-@pytest.mark.parametrize("name", ["WARP", "LONGEST_SHORT_ROW", "BATCH", "SPARE", "EXCHANGE_BYTES"])
+@pytest.mark.parametrize("name", ["WARP", "LONGEST_FOR_EIGHT_LANES", "BATCH", "SPARE", "EXCHANGE_BYTES"])
 def test_the_launcher_has_the_kernels_constants(name):
     assert f"constexpr int {name} = {getattr(variants, name)};" in launch.source()
 
 
 @pytest.mark.parametrize("most_bytes", [34_000, 60_000, 227 * 1024])
 def test_a_plan_fits_and_holds_all_that_it_can(most_bytes):
-    for variant, n in itertools.product(variants.VARIANTS, (1, 128, 129, 2049, 7000, 50_257, 2**32 - 2**12)):
-        if (variant.lanes == 8) == (n <= 128):
-            plan = variants.plan(variant, n, most_bytes)
+    lengths = (1, 128, 129, 2049, 7000, 50_257, variants.MAX_CLASSES)
+    for job, real, n, k in itertools.product(get_args(variants.Job), variants.ITEMSIZES, lengths, (1, 9)):
+        variant = variants.choose(job, real, n, k, 1.0)
+        plan = variants.plan(variant, n, most_bytes)
+        assert plan.threads == variants.plan(variant, n, 2**20).threads <= variant.resident
+        assert n <= plan.threads * 2**24, "a thread counts in a float"
+        if variant.share:
+            assert n <= variant.share * plan.threads // plan.rows_a_block < max(2 * n, variant.share + 1)
+        else:
+            held = min(plan.copied, plan.vector_copied) if job == "Hessian" else plan.copied
             assert plan.shared_bytes <= most_bytes
-            assert min(plan.copied) >= n or plan.shared_bytes + 256 * variant.itemsize > most_bytes
-            assert plan.threads == variants.plan(variant, n, 2**20).threads <= variant.max_threads
+            assert held >= n or plan.shared_bytes + 256 * variants.ITEMSIZES[real] > most_bytes
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not installed")
 def test_plain_nvcc(tmp_path):
-    source, cubin = resources.files(launch.__package__) / "cuda/fused.cu", tmp_path / "fused.cubin"
-    subprocess.run(["nvcc", "-std=c++17", "-cubin", source, "-o", cubin], check=True)
-    assert len(set(re.findall(rb"\.text\._Z\d+\w+_rows\w+", cubin.read_bytes()))) == len(variants.VARIANTS)
+    source, cubin = tmp_path / "kernels.cu", tmp_path / "kernels.cubin"
+    addresses = ", ".join(f"(const void*){variant.name}" for variant in IN_HALF.values())
+    source.write_text(f'#include "fused.cu"\nconst void* kernels[] = {{{addresses}}};')
+    folder = resources.files(launch.__package__) / "cuda"
+    subprocess.run(["nvcc", "-std=c++17", "-cubin", "-I", folder, source, "-o", cubin], check=True)
+    assert len(set(re.findall(rb"\.text\._Z\d+\w+_rows\w+", cubin.read_bytes()))) == len(IN_HALF)

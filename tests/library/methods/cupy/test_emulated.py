@@ -59,7 +59,10 @@ def test_under_emulation(emulate):
     [
         ("cupy.empty = lambda shape, dtype: cupy.zeros(1, dtype)", "AddressSanitizer: heap-"),
         ("variants.SPARE = -40", "AddressSanitizer: heap-"),
-        ("variants.for_values = lambda *sizes: variants.VARIANTS[2]._replace(degree=1)", "out of bounds"),
+        (
+            "variants.choose = lambda *sizes: variants.Variant('SmallK', 'double', 'double', 1)",
+            "out of bounds",
+        ),
     ],
     ids=["global", "dynamic shared", "static shared"],
 )
@@ -67,8 +70,9 @@ def test_an_overrun_is_caught(emulate, fault, report):
     script = f"""
 import cupy, logesp
 from logesp._methods.cupy import variants
+variants.RESIDENT['SmallK 1'] = 1024
 {fault}
-logesp.softmax_k(cupy.asarray([[*range(100)]] * 4, "float64"), 3)
+logesp.softmax_k(cupy.asarray([[*range(500)]] * 4, "float64"), 3)
 """
     run = emulate("-c", script)
     assert run.returncode != 0
@@ -78,14 +82,17 @@ logesp.softmax_k(cupy.asarray([[*range(100)]] * 4, "float64"), 3)
 def test_a_row_that_fits_is_read_once_in_vector_loads():
     if not shutil.which("g++"):
         pytest.skip("the emulator needs g++")
-    fitting = ["F 3x1000 k=5", "F 2x50257 k=5", "loss 2x50257 k=100", "F 5x100 k=5", "hessian 3x1001 k=5"]
-    calls = [f"{call} tau=0.1 float32" for call in (*fitting, "F 1x116000 k=5")]
+    fitting = ["F 3x1000 k=5", "F 2x50257 k=5", "loss 2x50257 k=100", "F 5x100 k=5", "hessian 3x1000 k=5"]
+    fitting += ["hessian 3x1001 k=9", "F 3x1025 k=5"]
+    calls = [f"{call} tau=0.1 float32" for call in (*fitting, "F 3x1001 k=5", "F 1x116000 k=5")]
     command = [sys.executable, HERE / "emulator/traffic.py", *calls]
-    *counts, too_long = json.loads(subprocess.check_output(command)).values()
+    *counts, unaligned, too_long = json.loads(subprocess.check_output(command)).values()
     for call, found in zip(fitting, counts, strict=True):
         arrays = 2 if "hessian" in call else 1
         assert arrays <= found["reads"] <= 1.02 * arrays  # Every thread reads the label's score too.
         assert found["load instructions"] <= 0.27 * arrays
         assert 1 <= found["writes"] <= 1.12
+    # A short row whose length is no multiple of four takes a load for each score.
+    assert (unaligned["reads"], unaligned["load instructions"]) == (1, 1)
     # Half of it fits, and the rest is read by three passes and part of a fourth.
     assert 2 <= too_long["reads"] <= 2.1

@@ -31,7 +31,7 @@ struct AnyK {
         row.each([&](Place, Work score) { counts.at[0] += score > centre, counts.at[1] += score == centre; });
         counts = team.sum(counts);
         const double left = task.k - counts.at[0], ties = counts.at[1];
-        Outcome outcome{infinity(), task.factor};
+        Outcome outcome{infinity(), double(task.factor)};
         if (task.is_loss) {
             outcome = loss_and_slope(task, double(centre), log((ties - left + 1) / left));
         } else if (!has_infinity) {
@@ -119,7 +119,7 @@ struct AnyK {
         const Tilt<Work> tilt = find_tilt(row, scale, task.k - 0.5, first_tilt(bracket, task.k, scale));
         Scratch& shared = *own.scratch;
         const int angles = invert(row, tilt, task.k, task.is_loss, task.grad, shared);
-        Outcome outcome{infinity(), task.factor};
+        Outcome outcome{infinity(), double(task.factor)};
         if (task.is_loss) {
             outcome = loss_and_slope(task, double(centre), shared.log_ratio);
         } else if (!has_infinity) {

@@ -30,40 +30,44 @@ struct Batch {
     Place vector_copied;  // and how many of its vector
 
     INLINE Place order_of(Int64 row) const { return orders ? Place(orders[row]) : order; }
-    INLINE double factor_of(Int64 row) const { return factors ? double(factors[row]) : 1.0; }
+    INLINE Value<Real> factor_of(Int64 row) const { return factors ? factors[row] : Value<Real>(1); }
 };
 
 // F or the loss of one row. A null `grad` asks for the value alone.
 template <class Real>
 struct Task {
     Place k, label = NOWHERE;
-    double tau, alpha, factor;
-    double own = 0;  // the label's score
+    Value<Real> factor;
+    Real label_score = Real(0.0f);
     bool is_loss;
+    double tau, alpha;
     Value<Real>* value;
     Real* grad;
 
     INLINE Task(const Batch<Real>& batch, Int64 row)
-        : k(batch.order_of(row)), tau(batch.tau), alpha(batch.alpha), factor(batch.factor_of(row)),
-          is_loss(batch.labels), value(batch.values + row),
+        : k(batch.order_of(row)), factor(batch.factor_of(row)), is_loss(batch.labels), tau(batch.tau),
+          alpha(batch.alpha), value(batch.values + row),
           grad(batch.entries ? batch.entries + row * batch.n : nullptr) {
         if (!is_loss) return;
         // The host cannot check a label without waiting for the device. One out of range reads as a NaN.
         const Int64 given = batch.labels[row];
         if (given >= 0 && given < batch.n) label = Place(given);
-        own = label == NOWHERE ? not_a_number() : decoded<double>(batch.scores[row * batch.row_stride + label]);
+        label_score = label == NOWHERE ? Real(not_a_number()) : batch.scores[row * batch.row_stride + label];
         if (given == IGNORED) k = 0;
     }
 
+    INLINE double own() const { return decoded<double>(label_score); }
     INLINE double temperature() const { return is_loss ? k * tau : tau; }
 
     // Whether the row needs no arithmetic: it has a NaN, asks for no scores, or has a masked label.
-    INLINE bool is_degenerate(bool has_nan) const { return has_nan || k == 0 || !(own > -infinity()); }
+    INLINE bool is_degenerate(bool has_nan) const {
+        return has_nan || k == 0 || !(decoded<Value<Real>>(label_score) > -infinity<Value<Real>>());
+    }
 
     // The value of such a row, or else of one with fewer than k unmasked scores.
     INLINE double settled_value(bool has_nan) const {
         if (is_loss && k == 0) return 0;
-        if (has_nan || own != own) return not_a_number();
-        return is_loss ? (own == -infinity() ? infinity() : 0.0) : (k == 0 ? 0.0 : -infinity());
+        if (has_nan || own() != own()) return not_a_number();
+        return is_loss ? (own() == -infinity() ? infinity() : 0.0) : (k == 0 ? 0.0 : -infinity());
     }
 };

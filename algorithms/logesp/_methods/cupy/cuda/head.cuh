@@ -20,8 +20,7 @@ template <class Real, class Work>
 INLINE Work take_maxima(const Row<Real, Work, WARP>& row, Head<Work>& head) {
     const Team<WARP>& team = row.team;
     Work own = -infinity<Work>();
-    bool has_nan = false;
-    row.each([&](Place, Work score) { own = fmax(own, score), has_nan |= score != score; });
+    row.each([&](Place, Work score) { own = max_or_nan(own, score); });
     Work maximum = own;
     if (team.warps() > 1) {
         Work* of_thread = reinterpret_cast<Work*>(team.exchange);
@@ -32,7 +31,7 @@ INLINE Work take_maxima(const Row<Real, Work, WARP>& row, Head<Work>& head) {
         }
     }
     if (team.is_leading()) head.maxima[team.me()] = maximum;
-    return has_nan ? Work(not_a_number()) : own;
+    return own;
 }
 
 // A score that `count` scores reach: the count-th largest of the maxima.

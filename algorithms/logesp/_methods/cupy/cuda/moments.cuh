@@ -69,14 +69,14 @@ INLINE void sum_moments(const Row<Real, Work, Lanes>& row, const Tilt<Work>& til
     const Team<Lanes>& team = row.team;
     const Work limit = near_limit(tilt);
     Totals<Work, Index::COUNT, Index::POWERS + 2 * Series<Work>::compensated_powers> totals;
-    Place own_near = 0;
+    Tally own_near;
     row.in_batches([&](Place, const Work* batch) {
         Work excess = Work(0);  // of the product of 1 + w over 1, so that no 1 + w is rounded
 #pragma unroll
         for (int i = 0; i < BATCH; ++i) {
             const Work x = tilt.log_odds_against(batch[i]), weight = far_weight(x, limit);
             const Coin<Work> coin(weight);
-            own_near += magnitude(x) < limit;
+            own_near.add(magnitude(x) < limit);
             excess += fma(excess, magnitude(weight), magnitude(weight));
             totals.pending[Index::SIGNED_Q] += coin.signed_q;
             Series<Work>::add_powers(coin, coin.v, totals.pending + Index::POWERS);
@@ -86,9 +86,9 @@ INLINE void sum_moments(const Row<Real, Work, Lanes>& row, const Tilt<Work>& til
     });
     team.write_sums(totals.template as<double>(), moments.sums.at);
 
-    auto share = team.share_out(own_near);
+    auto share = team.share_out(own_near.total());
     if (team.me() == 0) near.count = share.total;
-    if (own_near) {
+    if (own_near.total()) {
         row.each([&](Place place, Work score) {
             if (magnitude(tilt.log_odds_against(score)) < limit) near.places[share.before++] = place;
         });

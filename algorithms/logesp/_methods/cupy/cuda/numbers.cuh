@@ -33,8 +33,21 @@ INLINE Real magnitude(Real x) { return fabs(x); }
 template <class Real>
 INLINE Real minus_magnitude(Real x) { return -fabs(x); }
 
-// Under -ftz=true each of those steps is an instruction. Without it they are free, as part of the next one.
-#ifdef __CUDA_ARCH__
+template <class Real>
+INLINE Real reciprocal(Real x) { return quotient(Real(1), x); }
+template <class Real>
+INLINE Real max_or_nan(Real a, Real b) { return b > a || b != b ? b : a; }
+
+// The same in fewer instructions. Under -ftz=true the compiler would spend one on each change of sign.
+#if __CUDA_ARCH__ >= 800
+INLINE float reciprocal(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+INLINE float max_or_nan(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+}
 INLINE float magnitude(float x) {
     asm("abs.f32 %0, %0;" : "+f"(x));
     return x;
@@ -56,6 +69,16 @@ INLINE Int64 ordinal(double x) {
 }
 INLINE void from_ordinal(Int64 i, float& x) { x = __int_as_float(i < 0 ? int(-i) | ~MAGNITUDE_32 : int(i)); }
 INLINE void from_ordinal(Int64 i, double& x) { x = __longlong_as_double(i < 0 ? -i | ~MAGNITUDE_64 : i); }
+
+// A thread's count. In a float each step is one instruction, and no thread has more than 2^24 scores.
+struct Tally {
+    float count = 0.0f;
+
+    INLINE void add(bool condition) {
+        if (condition) count += 1.0f;
+    }
+    INLINE Place total() const { return Place(count); }
+};
 
 struct Sum { double rounded, error; };
 

@@ -67,7 +67,7 @@ struct Outcome { double value, slope; };
 template <class Real>
 INLINE Outcome loss_and_slope(const Task<Real>& task, double centre, double log_ratio) {
     const double k = task.k, tau = task.tau;
-    double own = task.own;
+    double own = task.own();
     if (own == centre) own = centre = 0;  // equal infinities are ties
     const double margin = exact_margin(centre, own, k, task.alpha);
     const bool in_range = fabs(margin) < infinity();
@@ -76,7 +76,7 @@ INLINE Outcome loss_and_slope(const Task<Real>& task, double centre, double log_
     const double z = (margin == 0 ? 0.0 : scaled) + log_ratio;
     const double decay = exp(-fabs(z));
     const double loss = (z > 0 ? hinge + tau * log_ratio : 0.0) + tau * log1p(decay);
-    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k) * task.factor};
+    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k) * double(task.factor)};
 }
 
 // Only after a barrier, since a pass over the row has written the label's place too.

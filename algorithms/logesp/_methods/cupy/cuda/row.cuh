@@ -74,6 +74,9 @@ struct Row {
         if (first < copied) {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) stored[i] = (copy + first)[i * Lanes];
+        } else if (min(n - first, label - first) >= BATCH * Lanes) {
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) stored[i] = (source + first)[i * Lanes];
         } else {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {

@@ -17,38 +17,27 @@ struct Bracket {
     INLINE Work next(Place k) const { return reached == k ? below : low; }
 };
 
+// The most of some scores, or NaN if one is; and the least of some.
+template <class Work>
+struct Ends {
+    Work most, least;
+
+    static INLINE Ends join(Ends a, Ends b) { return {max_or_nan(a.most, b.most), fmin(a.least, b.least)}; }
+};
+
 // All the unmasked scores. A NaN among them makes `reached` NOWHERE.
 template <class Real, class Work, int Lanes>
 INLINE Bracket<Work> bracket_all(const Row<Real, Work, Lanes>& row) {
     const Work masked = -infinity<Work>();
-    Bracket<Work> all{masked, -masked, masked, 0};
-    bool has_nan = false;
+    Ends<Work> ends{masked, -masked};
+    Tally reached;
     row.each([&](Place, Work score) {
-        if (score > masked) all.low = fmin(all.low, score), ++all.reached;
-        all.high = fmax(all.high, score);
-        has_nan |= score != score;
+        ends = {max_or_nan(ends.most, score), score > masked ? fmin(ends.least, score) : ends.least};
+        reached.add(score > masked);
     });
-    if (has_nan) all.reached = NOWHERE;
-    return row.team.reduce(all, [=](Bracket<Work> a, Bracket<Work> b) {
-        const Place reached = max(a.reached, b.reached) == NOWHERE ? NOWHERE : a.reached + b.reached;
-        return Bracket<Work>{masked, fmin(a.low, b.low), fmax(a.high, b.high), reached};
-    });
-}
-
-// The scores on either side of a pivot: the largest under it, and the least and the number of the rest.
-template <class Work>
-struct Split { Work below, above; Place reached; };
-
-template <class Real, class Work, int Lanes>
-INLINE Split<Work> split_at(const Row<Real, Work, Lanes>& row, Work pivot) {
-    Split<Work> split{-infinity<Work>(), infinity<Work>(), 0};
-    row.each([&](Place, Work score) {
-        if (score >= pivot) split.above = fmin(split.above, score), ++split.reached;
-        else split.below = fmax(split.below, score);
-    });
-    return row.team.reduce(split, [](Split<Work> a, Split<Work> b) {
-        return Split<Work>{fmax(a.below, b.below), fmin(a.above, b.above), a.reached + b.reached};
-    });
+    ends = row.team.reduce(ends, Ends<Work>::join);
+    const Place count = row.team.sum(reached.total());
+    return {masked, ends.least, ends.most, ends.most != ends.most ? NOWHERE : count};
 }
 
 // Until the bracket is exact, or no wider than `width`. At least k scores must reach it.
@@ -61,9 +50,18 @@ INLINE Bracket<Work> narrow(const Row<Real, Work, Lanes>& row, Bracket<Work> bra
             const Int64 low = ordinal(bracket.low), high = ordinal(bracket.high);
             from_ordinal((low & high) + ((low ^ high) >> 1), pivot);  // their mean, without overflow
         }
-        const Split<Work> split = split_at(row, pivot > bracket.low ? pivot : bracket.high);
-        if (split.reached >= k) bracket = {split.below, split.above, bracket.high, split.reached};
-        else bracket.high = split.below;
+        pivot = pivot > bracket.low ? pivot : bracket.high;
+        Ends<Work> ends{-infinity<Work>(), infinity<Work>()};  // of the scores under the pivot, and of the rest
+        Tally own;
+        row.each([&](Place, Work score) {
+            if (score >= pivot) ends.least = fmin(ends.least, score);
+            else ends.most = fmax(ends.most, score);
+            own.add(score >= pivot);
+        });
+        ends = row.team.reduce(ends, Ends<Work>::join);
+        const Place reached = row.team.sum(own.total());
+        if (reached >= k) bracket = {ends.most, ends.least, bracket.high, reached};
+        else bracket.high = ends.most;
     }
     return bracket;
 }

@@ -70,7 +70,7 @@ struct ShortHessian {
             swaps = fma(Work(m), terms[m].value, swaps);
         }
         // Counted from about their mean, the swaps are few, and their sum does not cancel.
-        const Work inverse = quotient(Work(1), products.sigma().value), usual = rint(swaps * inverse);
+        const Work inverse = reciprocal(products.sigma().value), usual = rint(swaps * inverse);
 #pragma unroll
         for (int m = 0; m <= Degree; ++m) slope += fma(step * (Work(m) - usual), terms[m].value, terms[m].slope);
         Product factors;

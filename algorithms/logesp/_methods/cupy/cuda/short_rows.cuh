@@ -35,13 +35,13 @@ struct ShortRows {
         const bool is_settled = task.is_degenerate(sides.has_nan) || sides.centre == -infinity<Work>();
         Outcome outcome = task.is_loss
             ? loss_and_slope(task, double(sides.centre), log(double(at_k / below_k)))
-            : Outcome{sum_of_largest<Degree>(sides.largest.at, task.k, task.tau * double(log(at_k))), task.factor};
+            : Outcome{sum_of_largest<Degree>(sides.largest.at, task.k, task.tau * double(log(at_k))), double(task.factor)};
         if (is_settled) outcome.value = task.settled_value(sides.has_nan);
         if (lanes.is_first() && lanes.has_row()) *task.value = Value<Real>(outcome.value);
         if (!task.grad) return;
 
         // The adjoints of log sigma_k, less log sigma_(k-1) for the loss.
-        const Work plus = quotient(Work(1), at_k), minus = task.is_loss ? quotient(Work(-1), below_k) : Work(0);
+        const Work plus = reciprocal(at_k), minus = task.is_loss ? -reciprocal(below_k) : Work(0);
         const Work *a = products.of_few.at, *b = products.of_many.at, slope = Work(outcome.slope);
         Product of_few, of_many;
 #pragma unroll

@@ -101,7 +101,7 @@ struct SmallK {
             const double logarithm = log(double(task.is_loss ? e[0] / e[1] : e[0]));
             const Outcome outcome = task.is_loss
                 ? loss_and_slope(task, double(centre), logarithm)
-                : Outcome{sum_of_largest<Degree>(sorted, k, task.tau * logarithm), task.factor};
+                : Outcome{sum_of_largest<Degree>(sorted, k, task.tau * logarithm), double(task.factor)};
             *task.value = Value<Real>(outcome.value);
             shared.slope = Work(outcome.slope);
         }

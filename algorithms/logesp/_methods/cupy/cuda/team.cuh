@@ -49,12 +49,13 @@ struct Team {
 
     template <class T>
     INLINE T from_lane(T value, unsigned source) const {
-        unsigned words[sizeof(T) / sizeof(unsigned)];
-        memcpy(words, &value, sizeof value);
-#pragma unroll
-        for (unsigned& word : words) word = __shfl_sync(mask(), word, source, Lanes);
-        memcpy(&value, words, sizeof value);
-        return value;
+        return by_words(value, [&](unsigned word) { return __shfl_sync(mask(), word, source, Lanes); });
+    }
+
+    // From the lane whose number differs in this bit.
+    template <class T>
+    INLINE T from_partner(T value, unsigned distance) const {
+        return by_words(value, [&](unsigned word) { return __shfl_xor_sync(mask(), word, distance, Lanes); });
     }
 
     // Over each `width` lanes. If `combine` commutes, they all get the same bits.
@@ -62,7 +63,7 @@ struct Team {
     INLINE T reduce_lanes(T value, Combine combine, unsigned width = Lanes) const {
 #pragma unroll
         for (unsigned distance = 1; distance < Lanes; distance *= 2) {
-            if (distance < width) value = combine(value, from_lane(value, lane() ^ distance));
+            if (distance < width) value = combine(value, from_partner(value, distance));
         }
         return value;
     }
@@ -96,7 +97,7 @@ struct Team {
 #pragma unroll
             for (int j = 0; j < half; ++j) {
                 const double lower = sums.at[j], upper = j + half < Count ? sums.at[(j + half) % Count] : 0.0;
-                kept.at[j] = (is_upper ? upper : lower) + from_lane(is_upper ? lower : upper, lane() ^ Distance);
+                kept.at[j] = (is_upper ? upper : lower) + from_partner(is_upper ? lower : upper, Distance);
             }
             const int left = is_upper ? held - half : min(held, half);
             write_lane_sums<2 * Distance>(kept, out, is_upper ? first + half : first, left);
@@ -136,13 +137,23 @@ struct Team {
         Share share{0, count};
 #pragma unroll 1
         for (unsigned distance = 1; distance < width; distance *= 2) {
-            const Place other = from_lane(share.total, lane() ^ distance);
+            const Place other = from_partner(share.total, distance);
             share = {share.before + (lane() & distance ? other : 0), share.total + other};
         }
         return share;
     }
 
 private:
+    template <class T, class Change>
+    static INLINE T by_words(T value, Change change) {
+        unsigned words[sizeof(T) / sizeof(unsigned)];
+        memcpy(words, &value, sizeof value);
+#pragma unroll
+        for (unsigned& word : words) word = change(word);
+        memcpy(&value, words, sizeof value);
+        return value;
+    }
+
     // Lane i gets the value of the first lane of warp i, modulo the number of warps.
     template <class T>
     INLINE T of_warps(T value) const {

@@ -45,7 +45,7 @@ struct TileRows {
     INLINE T reduce(T value, Combine combine) const {
 #pragma unroll 1
         for (Place distance = 1; distance < width; distance *= 2) {
-            value = combine(value, warp.from_lane(value, warp.lane() ^ distance));
+            value = combine(value, warp.from_partner(value, distance));
         }
         return value;
     }

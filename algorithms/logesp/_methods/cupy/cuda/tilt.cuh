@@ -19,7 +19,7 @@ struct Coin {
     Work signed_q, v, y;
 
     INLINE explicit Coin(Work weight) {
-        const Work likely = quotient(Work(1), Work(1) + magnitude(weight));
+        const Work likely = reciprocal(Work(1) + magnitude(weight));
         signed_q = weight * likely;
         v = magnitude(signed_q) * likely;
         y = copysign(likely, weight) - signed_q;
@@ -41,28 +41,25 @@ struct Census {
     enum { LOW_Q, HIGH_Q, LOW_V, HIGH_V, COUNT };
     Sums<float, COUNT> sums;
     Place high_count;
-
-    INLINE Census operator+(const Census& other) const {
-        return {sums + other.sums, high_count + other.high_count};
-    }
 };
 
 template <class Real, class Work, int Lanes>
 INLINE Census take_census(const Row<Real, Work, Lanes>& row, const Scale<Work>& scale, Work eta) {
     Totals<float, Census::COUNT> totals;
-    Place high_count = 0;
+    Tally high;
     row.in_batches([&](Place, const Work* batch) {
 #pragma unroll
         for (int i = 0; i < BATCH; ++i) {
             const Work x = scale.log_odds_against(batch[i], eta);
             const float w = exp2(minus_magnitude(float(x))), q = quotient(w, 1.0f + w), v = fma(-q, q, q);
             float* sums = totals.pending;
-            if (has_minus_sign(x)) sums[Census::HIGH_Q] += q, sums[Census::HIGH_V] += v, ++high_count;
+            if (has_minus_sign(x)) sums[Census::HIGH_Q] += q, sums[Census::HIGH_V] += v;
             else sums[Census::LOW_Q] += q, sums[Census::LOW_V] += v;
+            high.add(has_minus_sign(x));
         }
         totals.fold();
     });
-    return row.team.sum(Census{totals.template as<float>(), high_count});
+    return {row.team.sum(totals.template as<float>()), row.team.sum(high.total())};
 }
 
 // The k-th largest is somewhere in the bracket, so its middle is a better guess than its lower end, the centre.

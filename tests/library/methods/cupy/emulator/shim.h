@@ -27,6 +27,7 @@ struct Float {
     template <class T, std::enable_if_t<std::is_same_v<T, float>, int> = 0>
     Float(T x) : stored(flush(x)) {}
     explicit operator double() const { return flush(stored); }
+    explicit operator unsigned() const { return unsigned(stored); }
     float operator+() const { return flush(stored); }
     Float operator-() const { return Float(-flush(stored)); }
 };
@@ -54,7 +55,7 @@ inline Float device_exp2(Float x) { return Float(blur<int>(exp2f(+x), +x, 2)); }
 BLURRED(exp2) BLURRED(exp) BLURRED(log) BLURRED(log1p)
 inline Float device_log(Float x) { return Float(blur<int>(logf(+x), +x, 1)); }
 inline Float device_log1p(Float x) { return Float(blur<int>(log1pf(+x), +x, 1)); }
-inline Float reciprocal(Float x) { return Float(blur<int>(1 / +x, +x, +x == 1 || +x == 2 ? 0 : 1)); }
+inline Float device_reciprocal(Float x) { return Float(blur<int>(1 / +x, +x, +x == 1 || +x == 2 ? 0 : 1)); }
 inline double device_sinpi(double x) { return blur<long long>(double(sinl(M_PIl * remainder(x, 2))), x, 1); }
 inline double device_cospi(double x) { return blur<long long>(double(cosl(M_PIl * remainder(x, 2))), x, 1); }
 
@@ -238,7 +239,7 @@ inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
-inline shim::Float __fdividef(shim::Float a, shim::Float b) { return a * shim::reciprocal(b); }
+inline shim::Float __fdividef(shim::Float a, shim::Float b) { return a * shim::device_reciprocal(b); }
 inline shim::Float __fmaf_ieee_rn(shim::Float a, shim::Float b, shim::Float c) {
     return shim::bit_cast<shim::Float>(fmaf(a.stored, b.stored, c.stored));
 }
@@ -259,6 +260,7 @@ inline double __longlong_as_double(long long bits) { return shim::bit_cast<doubl
 #define __syncwarp(mask) shim::sync_lanes(shim::site(), mask)
 #define __any_sync(mask, vote) shim::any(__LINE__, mask, vote)
 #define __shfl_sync(...) shim::shuffle(__LINE__, __VA_ARGS__)
+#define __shfl_xor_sync(mask, value, distance, width) __shfl_sync(mask, value, threadIdx.x ^ (distance), width)
 #define SHARED(Type, name) Type& name = shim::shared<Type>()
 #define DYNAMIC_SHARED(name) char* name = shim::dynamic_memory
 #define __log2f(x) shim::Float(log2f(+(x)))
