@@ -161,4 +161,4 @@ def hold_to_bound(group: Callable[[str], Batches], candidate: Candidate = FUSED)
     return worst
 
 
-CHECKS = {group.__name__: partial(hold_to_bound, group) for group in GROUPS}
+CHECKS: dict[str, Callable[[], object]] = {group.__name__: partial(hold_to_bound, group) for group in GROUPS}

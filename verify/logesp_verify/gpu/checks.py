@@ -161,9 +161,11 @@ def the_rest_of_the_distribution() -> None:
         draws = logesp.sample_k(scores, k, tau, rng=0)
         assert_array_equal(draws.get(), logesp.sample_k(on_host, k, tau, rng=0), strict=True)
         found = logesp.log_prob_k(scores, draws, tau).get()
-        assert_allclose(found, logesp.log_prob_k(on_host, draws.get(), tau), atol=1e-13)
+        assert_allclose(found, logesp.log_prob_k(on_host, draws.get(), tau, method="fft"), atol=1e-13)
         for function in (logesp.log_softmax_k, logesp.entropy_k):
-            assert_allclose(function(scores, k, tau).get(), function(on_host, k, tau), atol=1e-13)
+            assert_allclose(
+                function(scores, k, tau).get(), function(on_host, k, tau, method="fft"), atol=1e-13
+            )
 
 
 def draws_on_the_device() -> None:
@@ -173,7 +175,9 @@ def draws_on_the_device() -> None:
     for scores, k, tau in ((row, 2, 1.0), (row, 4, 0.0), (np.where(row == 0, np.inf, row), 2, 1.0)):
         draws = logesp.sample_k(cupy.asarray(scores), k, tau, size=1000, rng=0, method="cupy").get()
         assert_array_equal(draws.sum(axis=1), k)
-        np.testing.assert_array_less(deviations(draws, logesp.softmax_k(scores, k, tau)), MAX_DEVIATIONS)
+        np.testing.assert_array_less(
+            deviations(draws, logesp.softmax_k(scores, k, tau, method="fft")), MAX_DEVIATIONS
+        )
     rows = np.tile(normal_scores(300), (5, 1))
     rows[3, 9], rows[4, 1:] = np.nan, -np.inf
     draws = logesp.sample_k(cupy.asarray(rows), [0, 150, 300, 5, 2], method="cupy")

@@ -76,15 +76,17 @@ def _run(argv: Sequence[str]) -> int:
 
     print(*timing.COLUMNS, sep=" | ")
     saved = monotonic()
-    for stage in work:
-        try:
+    try:
+        for stage in work:
             while stage.done < len(stage.steps) and monotonic() < deadline:
                 stage.take(stage.steps[stage.done])
                 stage.done += 1
                 saved = save() if monotonic() > saved + _SECONDS_BETWEEN_SAVES else saved
-        finally:
             saved = save()
-        print(f"After {monotonic() - start:.0f} s.", stage.summary(), flush=True)
+            print(f"After {monotonic() - start:.0f} s.", stage.summary(), flush=True)
+    finally:
+        save()
+        stages.processes().shutdown(cancel_futures=True)
     print("", *notes(), f"Saved {out}", sep="\n")
     if not any(stage.done for stage in work[1:]):
         print("Nothing was checked within the time limit.", file=sys.stderr)

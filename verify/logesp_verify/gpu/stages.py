@@ -1,10 +1,14 @@
 """The work of the GPU command, in stages of small steps, so that it can stop and save between any two."""
 
+import multiprocessing
+import os
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from logesp._dispatch import find
@@ -15,10 +19,11 @@ from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.gpu import accuracy, checks, tensor_checks, timing, tuning
 from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.judge import Outcome
 from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.support.formatting import duration
 from logesp_verify.support.timing import LEAST_NOISE
-from logesp_verify.sweep.run import Check, Sweep
+from logesp_verify.sweep.run import Sweep
 
 
 class Stage(ABC):
@@ -101,15 +106,38 @@ class Tuning(Stage):
         return f"{self.done} timed; better by more than {LEAST_NOISE:.0%}: {_listed(self._better)}"
 
 
-class Tests(Stage):
+class InProcesses(Stage):
+    """Its steps are shared among processes, since most of their time goes to the reference."""
+
+    def __init__(self, title: str, steps: Sequence[Callable[[], Any]]) -> None:
+        super().__init__(title, steps)
+        self._futures: list[Future[Any]] = []
+
+    def result(self) -> Any:
+        """That of the next step, or what it raised."""
+        self._futures = self._futures or [processes().submit(step) for step in self.steps]
+        return self._futures[self.done].result()
+
+
+@cache
+def processes() -> Executor:
+    """Each has a context on the card, so there is one for every 2 GiB that are free."""
+    import cupy
+
+    count = min(os.cpu_count() or 1, max(cupy.cuda.runtime.memGetInfo()[0] >> 31, 1))
+    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+
+
+class Tests(InProcesses):
     def __init__(self, title: str, named: Mapping[str, checks.Check]) -> None:
-        super().__init__(title, [*named.items()])
+        super().__init__(title, [*named.values()])
+        self._names = [*named]
         self._skipped: list[str] = []
 
-    def take(self, step: tuple[str, checks.Check]) -> None:
-        name, check = step
+    def take(self, step: checks.Check) -> None:
+        name = self._names[self.done]
         try:
-            check()
+            self.result()
             print(name, "passed", flush=True)
         except checks.Skipped as reason:
             self._skipped.append(f"{name} ({reason})")
@@ -122,27 +150,46 @@ class Tests(Stage):
         return f"{passed} passed, {len(self.failures)} failed; skipped: {_listed(self._skipped)}"
 
 
-class Verify(Stage):
-    def __init__(self, candidate: Candidate) -> None:
-        """The quantities that it has kernels for."""
-        offered = [each for each in QUANTITIES.values() if candidate.offers(each)]
-        names = [each.name for each in offered if not candidate.uses_shared_code(each)]
-        self._sweep = Sweep([candidate], plan.Selection(quantities=names), named=True)
-        super().__init__(f"Verify, {candidate.name}", self._sweep.checks)
+class Verify(InProcesses):
+    def __init__(self, method: str) -> None:
+        self._method, self._checks = method, sweep_of(method).checks
+        super().__init__(
+            f"Verify, {method}", [partial(_outcome, method, i) for i in range(len(self._checks))]
+        )
         self._verdicts, self._worst = Counter[str](), dict[str, float]()
 
-    def take(self, step: Check) -> None:
-        for candidate, _, outcome in self._sweep.run([step]):
-            self._verdicts[outcome.verdict.replace("_", " ")] += 1
-            for measure, error in outcome.errors.items():
-                self._worst[measure] = max(self._worst.get(measure, 0.0), error.units)
-            if outcome.verdict == "failed":
-                self.fail(f"{candidate.name}, {shlex.join(step.case.options())}: {outcome.reason}")
+    def take(self, step: object) -> None:
+        try:
+            outcome = self.result()
+        except Exception as error:  # A process has died.
+            outcome = Outcome("failed", _told(error))
+        self._verdicts[outcome.verdict.replace("_", " ")] += 1
+        for measure, worst in outcome.errors.items():
+            self._worst[measure] = max(self._worst.get(measure, 0.0), worst.units)
+        if outcome.verdict == "failed":
+            self.fail(
+                f"{self._method}, {shlex.join(self._checks[self.done].case.options())}: {outcome.reason}"
+            )
 
     def outcome(self) -> str:
         counts = _listed(f"{count:,} {verdict}" for verdict, count in self._verdicts.items())
         errors = _listed(f"{measure} {units:.3g}" for measure, units in self._worst.items())
         return f"{counts}; worst errors in units: {errors}"
+
+
+@cache
+def sweep_of(method: str) -> Sweep:
+    """Over the quantities that the method has kernels for."""
+    candidate = torch_on("cuda") if method == "torch" else from_method(find(method))
+    offered = [each for each in QUANTITIES.values() if candidate.offers(each)]
+    names = [each.name for each in offered if not candidate.uses_shared_code(each)]
+    return Sweep([candidate], plan.Selection(quantities=names), named=True)
+
+
+def _outcome(method: str, place: int) -> Outcome:
+    sweep = sweep_of(method)
+    (record,) = sweep.run([sweep.checks[place]])
+    return record.outcome
 
 
 def in_order(with_torch: bool) -> list[Stage]:
@@ -155,13 +202,10 @@ def in_order(with_torch: bool) -> list[Stage]:
             "Compilation", [[*(each.name for each in variants.every_variant()), *tuning.candidate_kernels()]]
         ),
         Timings("Speed targets", targets, with_torch),
+        Tests("GPU tests", checks.CHECKS | (tensor_checks.CHECKS if with_torch else {}) | accuracy.CHECKS),
         Tuning("Open choices", tuning.CHOICES),
-        Tests("GPU tests", checks.CHECKS),
-        *([Tests("Tensor tests", tensor_checks.CHECKS)] if with_torch else []),
         Timings("Other timings", others, with_torch),
-        Tests("Hard rows", accuracy.CHECKS),
-        Verify(from_method(find("cupy"))),
-        *([Verify(torch_on("cuda"))] if with_torch else []),
+        *map(Verify, ("cupy", "torch") if with_torch else ("cupy",)),
     ]
 
 

@@ -107,7 +107,9 @@ def the_distribution_and_a_learned_tau() -> None:
         learned = torch.tensor(tau, dtype=torch.float64, device=device, requires_grad=True)
         draws = logesp.sample_k(leaf, k, tau, rng=0)
         functions = logesp.logsumexp_k, logesp.log_softmax_k, logesp.entropy_k
-        values = [logesp.log_prob_k(leaf, draws, learned), *(each(leaf, k, learned) for each in functions)]
+        method = "fft" if device == "cpu" else "auto"
+        values = [each(leaf, k, learned, method=method) for each in functions]
+        values.append(logesp.log_prob_k(leaf, draws, learned, method=method))
         return [
             draws,
             *values,

@@ -57,11 +57,11 @@ def compile_variant(nvrtc, variant, architecture):
 
 
 VARIANTS = variants.every_variant()
-#: Half precision changes only how a score is read and written, so each solver takes it in one of its variants.
+#: Half precision changes only how a score is read and written, so one variant of each solver takes it.
 IN_HALF = {
     variant.solver: variant for variant in VARIANTS if (variant.real, variant.work) == ("BFloat", "float")
 }
-#: A recent architecture; and for each solver the oldest that NVRTC 13 takes, which lacks several instructions.
+#: A recent architecture; and for each solver the oldest that NVRTC 13 takes, which lacks some instructions.
 TARGETS = [
     *((variant, "sm_90") for variant in VARIANTS if variant.real in ("float", "double")),
     *((variant, "sm_90") for variant in IN_HALF.values()),

@@ -3,6 +3,8 @@
 import itertools
 import re
 from dataclasses import replace
+from functools import partial
+from types import SimpleNamespace
 
 import cupy
 import pytest
@@ -33,6 +35,10 @@ def run(monkeypatch, out):
     monkeypatch.setattr(checks, "CHECKS", {name: checks.CHECKS[name] for name in ("empty_batches",)})
     monkeypatch.setattr(checks, "why_no_cuda_torch", lambda: "no CUDA")
     monkeypatch.setattr(checks, "has_cuda_jax", lambda: False)
+    # Another process would not see what is planted here.
+    here = SimpleNamespace(submit=lambda step: SimpleNamespace(result=step), shutdown=lambda **options: None)
+    monkeypatch.setattr(stages, "processes", lambda: here)
+    stages.sweep_of.cache_clear()
     monkeypatch.setattr(accuracy, "CHECKS", {})
     monkeypatch.setattr(tuning, "CHOICES", ())
     monkeypatch.setattr(variants, "every_variant", lambda: [variants.choose("AnyK", "float", 9, 5, 1.0)])
@@ -130,6 +136,21 @@ def test_the_time_limit(run, monkeypatch):
     assert re.search(r"Verify, cupy, stopped after (\d) of 6: \1 passed", table.note)
     assert "Other timings: not reached." in run("--time-limit", "9")[1].note
     assert run("--time-limit", "0.5")[0] == 1
+
+
+def test_steps_run_in_other_processes_and_their_failures_come_back():
+    named = {
+        "empty": checks.empty_batches,
+        "huge": checks.more_than_two_billion_scores,
+        "bad": partial(int, "x"),
+    }
+    stage = stages.Tests("Tests", named)
+    for step in stage.steps:
+        stage.take(step)
+        stage.done += 1
+    stages.processes().shutdown()
+    assert stage.outcome() == "1 passed, 1 failed; skipped: huge (it needs 17 GiB of free GPU memory)"
+    assert stage.failures[0].startswith("bad: ValueError")
 
 
 @pytest.mark.parametrize("limit", ["0", "-1", "nan", "soon"])
