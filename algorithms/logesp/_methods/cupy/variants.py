@@ -33,7 +33,7 @@ RESIDENT = {
     "ShortHessian 8": 256,
     "SmallK 5": 1024,
     "SmallK 8": 1024,
-    "AnyK": 640,
+    "AnyK": 768,
     "Hessian": 768,
     "Distribution": 640,
     "Draws": 1024,

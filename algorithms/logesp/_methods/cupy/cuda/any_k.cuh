@@ -31,18 +31,18 @@ struct AnyK {
         row.each([&](Place, Work score) { counts.at[0] += score > centre, counts.at[1] += score == centre; });
         counts = team.sum(counts);
         const double left = task.k - counts.at[0], ties = counts.at[1];
-        Outcome outcome{infinity(), double(task.factor)};
+        Outcome outcome{infinity(), task.factor()};
         if (task.is_loss) {
             outcome = loss_and_slope(task, double(centre), log((ties - left + 1) / left));
         } else if (!has_infinity) {
             const auto is_above = [=](Work score) { return score > centre; };
             outcome.value = sum_chosen(row, is_above, left, double(centre), 0);
         }
-        if (team.me() == 0) *task.value = Value<Real>(outcome.value);
-        if (!task.grad) return;
+        if (team.me() == 0) task.write_value(outcome.value);
+        if (!task.wants_grad) return;
         const Work above = Work(task.is_loss ? 0.0 : outcome.slope);
         const Work tied = Work((task.is_loss ? 1.0 : left) * outcome.slope / ties);
-        row.write(task.grad, [=](Work score) {
+        row.write(task.grad(), [=](Work score) {
             return score > centre ? above : score == centre ? tied : Work(0);
         });
         team.sync();
@@ -84,7 +84,7 @@ struct AnyK {
         Work series[2 * Series<Work>::terms];
 #pragma unroll
         for (int j = 0; j < 2 * Series<Work>::terms; ++j) series[j] = shared.series[j];
-        row.write(task.grad, [&](Work score) {
+        row.write(task.grad(), [&](Work score) {
             const Coin<Work> coin(signed_weight(tilt.log_odds_against(score)));
             return slope * probability(coin, Series<Work>::evaluate(coin, series));
         });
@@ -92,7 +92,7 @@ struct AnyK {
         team.each(shared.near.count, [&](Place i) {
             const Coin<Work> coin(Work(shared.near.weights[i]));
             const Work entry = probability(coin, near_average(coin, angles, shared.table));
-            task.grad[shared.near.places[i]] = Real(slope * fmin(fmax(entry, Work(0)), Work(1)));
+            task.grad()[shared.near.places[i]] = Real(slope * fmin(fmax(entry, Work(0)), Work(1)));
         });
         write_label_gradient(row, task, slope);
     }
@@ -118,8 +118,8 @@ struct AnyK {
         const Scale<Work> scale(centre, tau);
         const Tilt<Work> tilt = find_tilt(row, scale, task.k - 0.5, first_tilt(bracket, task.k, scale));
         Scratch& shared = *own.scratch;
-        const int angles = invert(row, tilt, task.k, task.is_loss, task.grad, shared);
-        Outcome outcome{infinity(), double(task.factor)};
+        const int angles = invert(row, tilt, task.k, task.is_loss, task.wants_grad, shared);
+        Outcome outcome{infinity(), task.factor()};
         if (task.is_loss) {
             outcome = loss_and_slope(task, double(centre), shared.log_ratio);
         } else if (!has_infinity) {
@@ -128,7 +128,7 @@ struct AnyK {
             const double rest = tau * (left * (LN_2 * double(tilt.eta)) + shared.log_norm);
             outcome.value = sum_chosen(row, is_high, left, double(centre), rest);
         }
-        if (row.team.me() == 0) *task.value = Value<Real>(outcome.value);
-        if (task.grad) write_gradient(row, task, tilt, Work(outcome.slope), angles, shared);
+        if (row.team.me() == 0) task.write_value(outcome.value);
+        if (task.wants_grad) write_gradient(row, task, tilt, Work(outcome.slope), angles, shared);
     }
 };

@@ -30,24 +30,20 @@ struct Batch {
     Place vector_copied;  // and how many of its vector
 
     INLINE Place order_of(Int64 row) const { return orders ? Place(orders[row]) : order; }
-    INLINE Value<Real> factor_of(Int64 row) const { return factors ? factors[row] : Value<Real>(1); }
+    INLINE double factor_of(Int64 row) const { return factors ? double(factors[row]) : 1.0; }
 };
 
-// F or the loss of one row. A null `grad` asks for the value alone.
+// F or the loss of one row. What the batch holds is read where it is needed, which spares the registers.
 template <class Real>
 struct Task {
+    const Batch<Real>& batch;
+    Int64 row;
     Place k, label = NOWHERE;
-    Value<Real> factor;
     Real label_score = Real(0.0f);
-    bool is_loss;
-    double tau, alpha;
-    Value<Real>* value;
-    Real* grad;
+    bool is_loss, wants_grad;
 
     INLINE Task(const Batch<Real>& batch, Int64 row)
-        : k(batch.order_of(row)), factor(batch.factor_of(row)), is_loss(batch.labels), tau(batch.tau),
-          alpha(batch.alpha), value(batch.values + row),
-          grad(batch.entries ? batch.entries + row * batch.n : nullptr) {
+        : batch(batch), row(row), k(batch.order_of(row)), is_loss(batch.labels), wants_grad(batch.entries) {
         if (!is_loss) return;
         // The host cannot check a label without waiting for the device. One out of range reads as a NaN.
         const Int64 given = batch.labels[row];
@@ -57,7 +53,10 @@ struct Task {
     }
 
     INLINE double own() const { return decoded<double>(label_score); }
-    INLINE double temperature() const { return is_loss ? k * tau : tau; }
+    INLINE double temperature() const { return is_loss ? k * batch.tau : batch.tau; }
+    INLINE double factor() const { return batch.factor_of(row); }
+    INLINE Real* grad() const { return batch.entries + row * batch.n; }
+    INLINE void write_value(double value) const { batch.values[row] = Value<Real>(value); }
 
     // Whether the row needs no arithmetic: it has a NaN, asks for no scores, or has a masked label.
     INLINE bool is_degenerate(bool has_nan) const {

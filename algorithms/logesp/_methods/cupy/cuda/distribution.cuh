@@ -75,7 +75,7 @@ struct Distribution : AnyK<RealType, WorkType, LaneCount> {
         const double eta = coins.is_forced ? 0.0 : LN_2 * double(tilt.eta);
         const double log_ratio = shared.log_ratio;
         const OverTau over_tau(batch.tau);
-        const double factor = double(batch.factor_of(own.row));
+        const double factor = batch.factor_of(own.row);
         Sum sum{0, 0};
         row.team.each(row.n, [&](Place place) {
             const Work score = row.at(place), against = tilt.log_odds_against(coins.gaps.at(place));

@@ -4,8 +4,8 @@
 template <class Real, class Work, int Lanes>
 INLINE void settle(const Row<Real, Work, Lanes>& row, const Task<Real>& task, bool has_nan) {
     const double value = task.settled_value(has_nan);
-    if (row.team.me() == 0) *task.value = Value<Real>(value);
-    if (task.grad) row.fill(task.grad, value != value ? value : 0.0);
+    if (row.team.me() == 0) task.write_value(value);
+    if (task.wants_grad) row.fill(task.grad(), value != value ? value : 0.0);
 }
 
 // scaled_sum(1), or a second try scaled down if that overflows: it may have done so only on the way.
@@ -66,21 +66,21 @@ struct Outcome { double value, slope; };
 // tau softplus(z) and sigmoid(z)/k, where log_ratio is (F_k - F_(k-1) - centre)/(k tau) among the rivals.
 template <class Real>
 INLINE Outcome loss_and_slope(const Task<Real>& task, double centre, double log_ratio) {
-    const double k = task.k, tau = task.tau;
+    const double k = task.k, tau = task.batch.tau, alpha = task.batch.alpha;
     double own = task.own();
     if (own == centre) own = centre = 0;  // equal infinities are ties
-    const double margin = exact_margin(centre, own, k, task.alpha);
+    const double margin = exact_margin(centre, own, k, alpha);
     const bool in_range = fabs(margin) < infinity();
-    const double hinge = in_range ? margin / k : 2 * (task.alpha / 2 + (centre / 2 - own / 2) / k);
+    const double hinge = in_range ? margin / k : 2 * (alpha / 2 + (centre / 2 - own / 2) / k);
     const double scaled = (in_range ? margin : hinge) / (in_range ? k * tau : tau);
     const double z = (margin == 0 ? 0.0 : scaled) + log_ratio;
     const double decay = exp(-fabs(z));
     const double loss = (z > 0 ? hinge + tau * log_ratio : 0.0) + tau * log1p(decay);
-    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k) * double(task.factor)};
+    return {loss, (z > 0 ? 1.0 : decay) / ((1 + decay) * k) * task.factor()};
 }
 
 // Only after a barrier, since a pass over the row has written the label's place too.
 template <class Real, class Work, int Lanes>
 INLINE void write_label_gradient(const Row<Real, Work, Lanes>& row, const Task<Real>& task, Work slope) {
-    if (task.is_loss && row.team.me() == 0) task.grad[row.label] = Real(Work(0) - slope);
+    if (task.is_loss && row.team.me() == 0) task.grad()[row.label] = Real(Work(0) - slope);
 }

@@ -35,10 +35,10 @@ struct ShortRows {
         const bool is_settled = task.is_degenerate(sides.has_nan) || sides.centre == -infinity<Work>();
         Outcome outcome = task.is_loss
             ? loss_and_slope(task, double(sides.centre), log(double(at_k / below_k)))
-            : Outcome{sum_of_largest<Degree>(sides.largest.at, task.k, task.tau * double(log(at_k))), double(task.factor)};
+            : Outcome{sum_of_largest<Degree>(sides.largest.at, task.k, batch.tau * double(log(at_k))), task.factor()};
         if (is_settled) outcome.value = task.settled_value(sides.has_nan);
-        if (lanes.is_first() && lanes.has_row()) *task.value = Value<Real>(outcome.value);
-        if (!task.grad) return;
+        if (lanes.is_first() && lanes.has_row()) task.write_value(outcome.value);
+        if (!task.wants_grad) return;
 
         // The adjoints of log sigma_k, less log sigma_(k-1) for the loss.
         const Work plus = reciprocal(at_k), minus = task.is_loss ? -reciprocal(below_k) : Work(0);

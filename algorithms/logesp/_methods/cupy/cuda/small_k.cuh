@@ -101,16 +101,16 @@ struct SmallK {
             const double logarithm = log(double(task.is_loss ? e[0] / e[1] : e[0]));
             const Outcome outcome = task.is_loss
                 ? loss_and_slope(task, double(centre), logarithm)
-                : Outcome{sum_of_largest<Degree>(sorted, k, task.tau * logarithm), double(task.factor)};
-            *task.value = Value<Real>(outcome.value);
+                : Outcome{sum_of_largest<Degree>(sorted, k, batch.tau * logarithm), task.factor()};
+            task.write_value(outcome.value);
             shared.slope = Work(outcome.slope);
         }
-        if (!task.grad) return;
+        if (!task.wants_grad) return;
         team.sync();
 
-        write_tail_gradient(row, scale, shared, task.grad);
+        write_tail_gradient(row, scale, shared, task.grad());
         team.sync();
-        team.each(size, [&](int i) { task.grad[shared.head.places[i]] = Real(shared.shares[i] * shared.slope); });
+        team.each(size, [&](int i) { task.grad()[shared.head.places[i]] = Real(shared.shares[i] * shared.slope); });
         write_label_gradient(row, task, shared.slope);
     }
 };
