@@ -61,7 +61,7 @@ def flatten(
         columns.warn_of_slip(ops, scores, by_row if isinstance(k, int) else [*by_row, ("k", k)])
 
     count = math.prod(batch)
-    found = find_repeats(ops, quantity, scores, k, arrays, batch) if count > 1 else None
+    found = find_repeats(ops, quantity, scores, k, arrays, batch) if ops.is_on_host(scores) else None
     if found is not None:
         return Layout(batch, axis, found[0]), found[1], found[2], found[3]
     inner = (

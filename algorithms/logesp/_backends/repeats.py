@@ -62,7 +62,7 @@ def find_repeats(
 ) -> tuple[Repeats, Array, Any, tuple[Array, ...]] | None:
     """The repeats, the scores' own rows, and k and the operands for each distinct problem."""
     n, count = scores.shape[-1], math.prod(batch)
-    if not ops.is_on_host(scores) or count * n < _WORTH_FINDING:
+    if count == 1 or count * n < _WORTH_FINDING:
         return None
     # Under autograd, each row of an expanded tensor has a gradient of its own.
     if 0 in (strides := ops.strides(scores)[:-1]) and not ops.is_differentiated(scores):
