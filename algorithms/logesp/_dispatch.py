@@ -13,7 +13,7 @@ import numpy as np
 from logesp import _validate
 from logesp._arrays.ops import namespace, row_counts
 from logesp._method import IGNORED, Array, Kernels, Method, Result
-from logesp._methods import cupy, divide_conquer, fallback, fft, naive, sequential, simd, torch
+from logesp._methods import cupy, divide_conquer, fallback, fft, jax, naive, sequential, simd, torch
 from logesp._quantities import LOG_PROB, LOSS, Query
 
 METHODS = (
@@ -24,6 +24,7 @@ METHODS = (
     simd.METHOD,
     torch.METHOD,
     cupy.METHOD,
+    jax.METHOD,
 )
 
 _BY_NAME = {method.name: method for method in METHODS}

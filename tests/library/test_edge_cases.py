@@ -159,6 +159,6 @@ def test_refusals(arguments, error, message):
 
 
 def test_import_is_light():
-    heavy = "{'torch', 'cupy', 'numba', 'mpmath', 'matplotlib', 'scipy'}"
+    heavy = "{'torch', 'cupy', 'jax', 'numba', 'mpmath', 'matplotlib', 'scipy'}"
     script = f"import logesp, sys; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

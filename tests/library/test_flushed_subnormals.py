@@ -32,6 +32,9 @@ def test_only_scores_and_a_tau_that_are_both_tiny_are_touched(name, dtype):
             assert_allclose(logesp.softmax_k(row, 2, tau, method=name), exact, rtol=0, atol=4 * eps)
             if tau == tiny / eps or (row is apart and tau != tiny / 8):
                 assert_allclose(flushed(row, 2, tau, method=name), exact, rtol=0, atol=4 * eps)
+    if name == "jax":  # XLA always flushes, so it reads the bits.
+        assert flushed(subnormal, 2, 0.0, method=name).tolist() == [1, 1, 0, 0]
+        return
     assert_allclose(flushed(subnormal, 2, 0.0, method=name), 0.5)
     if name == "simd" or dtype == np.float64:
         assert_allclose(flushed(close, 2, tiny, method=name), 0.5)

@@ -1,8 +1,8 @@
-"""JAX arrays, under any transformation. They are solved on the host.
+"""JAX arrays, under any transformation. They are solved on the host, unless the method is "jax".
 
 ``arrays`` has the backend's operations. ``primitive`` shows the kernels to JAX as one primitive, which
-``host`` runs. ``rules`` differentiates it: by the kernels up to the second derivative, by the shared
-``derivatives`` through ``autodiff``, and past those by ``plain``.
+``host`` or that method runs. ``rules`` differentiates it: by the kernels up to the second derivative, by
+the shared ``derivatives`` through ``autodiff``, and past those by JAX's own derivatives of that method.
 """
 
 from logesp._backends.base import Backend, Operations

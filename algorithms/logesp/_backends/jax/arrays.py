@@ -61,6 +61,8 @@ class _Jax(Operations):
     def subset(self, name: str, value: Any) -> Array:
         if not isinstance(value, jax.Array):
             return super().subset(name, value)
+        if value.dtype != jnp.bool_ and not _is_traced(value):
+            _validate.subset(np.asarray(_real(name, value)))
         return value if value.dtype == jnp.bool_ else jax.lax.stop_gradient(_real(name, value).astype(float))
 
     def move_axis(self, array: Array, source: int, destination: int) -> Array:

@@ -13,6 +13,7 @@ from jax.interpreters import batching, mlir
 
 from logesp._backends.jax import host
 from logesp._method import Array, Result
+from logesp._methods.jax import METHOD, kernels
 from logesp._quantities import QUANTITIES, SAMPLE, Quantity, Query
 
 SOLVE = Primitive("logesp")
@@ -66,7 +67,14 @@ def _on_host(call: Call, *arguments: Array) -> list[Array]:
     return host.solve(call.method, rows, query, call.want_grad)
 
 
+def in_plain_operations(*arguments: Array, call: Call) -> list[Array]:
+    rows, (_, k, tau, operands, parameters) = call.unpack(arguments)
+    return kernels.solve(call.name, rows, operands, k, (tau, *parameters), call.want_grad)
+
+
 def _run(*arguments: Array, call: Call) -> list[Array]:
+    if call.method == METHOD.name:
+        return in_plain_operations(*arguments, call=call)
     return [placed(result, arguments[0]) for result in _on_host(call, *arguments)]
 
 
@@ -99,6 +107,15 @@ def _call_back_in_place(*arguments: Array, call: Call) -> Any:
     return buffer_callback(callback, jax.eval_shape(partial(_results_like, call), *arguments))(*arguments)
 
 
+def _lower(context: Any, *arguments: Any, call: Call) -> Any:
+    """One rule for all platforms. With one for each, JAX could not export for several at once."""
+    is_cpu = list(context.platforms or context.module_context.platforms) == ["cpu"]
+    function = (
+        in_plain_operations if call.method == METHOD.name else _call_back_in_place if is_cpu else _call_back
+    )
+    return mlir.lower_fun(function)(context, *arguments, call=call)
+
+
 def _mapped(arguments: Sequence[Array], dims: Sequence[int | None], *, call: Call) -> tuple[Any, list[int]]:
     """A batch is so many more rows, unless it has a τ or α of its own."""
     size = next(each.shape[dim] for each, dim in zip(arguments, dims, strict=True) if dim is not None)
@@ -118,6 +135,5 @@ def _mapped(arguments: Sequence[Array], dims: Sequence[int | None], *, call: Cal
 
 SOLVE.def_impl(_run)
 SOLVE.def_abstract_eval(_types)
-for _lowered, _platform in ((_call_back, None), (_call_back_in_place, "cpu")):
-    mlir.register_lowering(SOLVE, mlir.lower_fun(_lowered), _platform, cacheable=False)
+mlir.register_lowering(SOLVE, _lower, cacheable=False)
 batching.primitive_batchers[SOLVE] = _mapped

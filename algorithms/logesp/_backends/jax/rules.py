@@ -10,9 +10,8 @@ from jax.interpreters import ad
 
 from logesp._backends.derivatives.distribution import variation_of
 from logesp._backends.derivatives.learning import solve_with_derivatives
-from logesp._backends.jax import plain
 from logesp._backends.jax.autodiff import AUTODIFF
-from logesp._backends.jax.primitive import SOLVE, Call, solve
+from logesp._backends.jax.primitive import SOLVE, Call, in_plain_operations, solve
 from logesp._method import Array
 from logesp._quantities import HESSIAN, LOG_PROB, LOSS_HESSIAN, SAMPLE, Query
 
@@ -64,16 +63,12 @@ def _with_learned_numbers(call: Call, moves: Sequence[bool], *arguments: Array) 
 def _change_of_product(
     call: Call, primals: Sequence[Array], tangents: Sequence[Any], moves: list[bool]
 ) -> Array:
-    """It is linear in the vector. No kernel gives its derivative in the rest."""
+    """It is linear in the vector. For the rest, JAX differentiates the kernels of the method "jax"."""
     place, changes = len(call.quantity.operands), []
     if moves[place]:
         changes += SOLVE.bind(*primals[:place], tangents[place], *primals[place + 1 :], call=call)
     if any(others := [own and i != place for i, own in enumerate(moves)]):
-
-        def product(*arguments: Array) -> Array:
-            return plain.hessian_product(partial(solve, call.method), *call.unpack(arguments))
-
-        changes.append(_jvp_in(others, product, primals, tangents)[1])
+        changes += _jvp_in(others, partial(in_plain_operations, call=call), primals, tangents)[1]
     return sum(changes[1:], changes[0])
 
 

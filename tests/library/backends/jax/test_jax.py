@@ -252,6 +252,12 @@ for kind in AxisType.Auto, AxisType.Explicit:
             gradient = jax.grad(lambda s, y: loss(s, y).sum())
             for call in gradient, jax.jit(gradient):
                 np.testing.assert_allclose(call(*arrays), right, atol=1e-6)
+        own = lambda s, y: logesp.topk_loss(s, y, 2, method="jax", return_grad=True)[1]
+        mapped = jax.shard_map(own, mesh=mesh, in_specs=P("rows"), out_specs=P("rows"))
+        jax.jit(mapped).lower(*arrays)
+        compiled = jax.jit(own).lower(*arrays).compile()
+        assert "all-gather" not in compiled.as_text()
+        np.testing.assert_allclose(compiled(*arrays), right, atol=1e-6)
 second = jax.device_put(scores, jax.devices()[1])
 assert logesp.logsumexp_k(second, 2).devices() == second.devices()
 """
