@@ -27,6 +27,8 @@ def skip() -> NoReturn:
 
 def takes(candidate: Candidate, rows: int, n: int, k: int) -> bool:
     """Decided by sizes and never by the clock, so that every run has the same points."""
+    if candidate.compiles_each_shape:  # Each point is a process, which would spend its time compiling.
+        return False
     return not (candidate.unavailable or candidate.refusal(n, k)) and rows * candidate.work(n, k) <= MAX_WORK
 
 

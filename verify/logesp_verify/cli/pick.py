@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--calls", type=options.whole(1, 10**15), metavar="N", help="rank by start-up plus so many calls"
     )
     parser.add_argument("--backward", action="store_true", help="time training through torch's autograd")
-    options.add_list(parser, "--method", "M", "the methods to compare (default: all of ours)")
+    options.add_list(parser, "--method", "M", "the methods to compare (default: all of ours but jax)")
     options.add_list(parser, "--without", "PACKAGE", "leave out the methods that need these")
     parser.add_argument("--json", action="store_true", help="print only JSON")
     options.add_terms(parser)
@@ -57,7 +57,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.backward:
         _check_backward(arguments.value_only, without)
     usual = candidates.to_pick_from(arguments.backward)
-    named = candidates.named(arguments.method, options.convention(arguments), usual)
+    names = arguments.method or [name for name, each in usual.items() if not each.compiles_each_shape]
+    named = candidates.named(names, options.convention(arguments), usual)
     with spinner("Checking and timing"), named as chosen:
         comparison = compare(chosen, ladder, Tolerance(arguments.tol), without)
     document = summary.document(comparison, shlex.join(["logesp", *arguments.argv]), arguments.calls)

@@ -115,7 +115,8 @@ def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", select
     from logesp_verify.search import run
     from logesp_verify.search.render import render
 
-    searched = [each for each in candidates if arguments.method or each.kind != "baseline"]
+    usual = [each for each in candidates if each.kind != "baseline" and not each.compiles_each_shape]
+    searched = candidates if arguments.method else usual
     with progress(run.searches(searched, selection), "Searching") as searches:
         results = run.run_all(searches, selection, arguments.search)
     terms = {

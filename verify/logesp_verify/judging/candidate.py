@@ -69,6 +69,11 @@ class Candidate:
     shared_bound: Callable[[int, int], Bound] = lambda n, k: DEFAULT_BOUND
     all_orders: Callable[[Array, float], Array] | None = None
 
+    @property
+    def compiles_each_shape(self) -> bool:
+        """XLA takes a second or so for each, in every process."""
+        return "jax" in self.needs
+
     def offers(self, quantity: Quantity) -> bool:
         return quantity.name in self.functions
 

@@ -44,5 +44,7 @@ def climb(candidate: Candidate, ladder: Ladder, limit: float) -> Probe:
 
 def _seconds(candidate: Candidate, ladder: Ladder, size: Size) -> float:
     timer = ladder.timer(candidate, size)
+    if candidate.compiles_each_shape:
+        timer(1)
     seconds = timer(1)
     return max(min(seconds, timer(1)) if seconds < NOISY_SECONDS else seconds, 1e-9)

@@ -40,6 +40,8 @@ FULL_BUDGET = Budget(
     outside_optional=2e9,
     reference_seconds=30,
 )
+#: The method "jax" pads all NumPy rows up to this length to one shape.
+ONE_SHAPE_N = 32
 
 
 class Check(NamedTuple):
@@ -91,6 +93,8 @@ class Sweep:
     def _policy(self, candidate: Candidate) -> SkipPolicy:
         if candidate.kind == "outside":
             return SkipPolicy(candidate, self.budget.outside_work, self.budget.outside_optional)
+        if candidate.compiles_each_shape and not (self.named or self.selection.full):
+            return SkipPolicy(candidate, self.budget.work, max_n=ONE_SHAPE_N)
         # Derived quantities would otherwise take their share of the budget from the solver's own.
         offered = [check for check in self.checks if check.optional and candidate.offers(check.quantity)]
         optional = [check.case for check in [c for c in offered if not c.quantity.is_derived] or offered]

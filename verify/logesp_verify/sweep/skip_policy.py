@@ -27,8 +27,15 @@ SHARED_COST = 6
 class SkipPolicy:
     """The limits are on one call, in the units of the candidate's ``work``."""
 
-    def __init__(self, candidate: Candidate, max_work: float, max_optional_work: float = math.inf) -> None:
+    def __init__(
+        self,
+        candidate: Candidate,
+        max_work: float,
+        max_optional_work: float = math.inf,
+        max_n: float = math.inf,
+    ) -> None:
         self._candidate, self._max_work, self._max_optional_work = candidate, max_work, max_optional_work
+        self._max_n = max_n
         self._lost_cases: set[tuple[object, ...]] = set()
         self._lost: Counter[str] = Counter()
         self._answered: Counter[str] = Counter()
@@ -43,6 +50,8 @@ class SkipPolicy:
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):
             return Outcome("left_out", reason)
+        if case.n > self._max_n:
+            return Outcome("left_out", f"past n = {self._max_n} it is checked only when --method names it")
         if self._candidate.kind == "outside" and case.rows * case.n * (case.k + 1) <= ALWAYS_TRIED:
             return None
         limit = min(
