@@ -60,8 +60,8 @@ CHOICES = (
     Choice("RESIDENT", "ShortRows 8", (384, 512, 640), _work(64, 8)),
     Choice("RESIDENT", "ShortHessian 5", (256, 384, 512), _work(1000, 5, "hessian")),
     Choice("RESIDENT", "ShortHessian 8", (256, 384), _work(1000, 8, "hessian")),
-    *(Choice("RESIDENT", "AnyK", (512, 640, 768, 1024), _work(n, 100)) for n in (1000, 50_257)),
-    *(Choice("RESIDENT", "Hessian", (512, 768, 1024), _work(n, 100, "hessian")) for n in (1000, 50_257)),
+    *(Choice("RESIDENT", "AnyK 32", (512, 640, 768, 1024), _work(n, 100)) for n in (1000, 50_257)),
+    *(Choice("RESIDENT", "Hessian 32", (512, 768, 1024), _work(n, 100, "hessian")) for n in (1000, 50_257)),
 )
 
 

@@ -68,8 +68,10 @@ def _on_host(call: Call, *arguments: Array) -> list[Array]:
 
 
 def in_plain_operations(*arguments: Array, call: Call) -> list[Array]:
-    rows, (_, k, tau, operands, parameters) = call.unpack(arguments)
-    return kernels.solve(call.name, rows, operands, k, (tau, *parameters), call.want_grad)
+    rows, query = call.unpack(arguments)
+    return kernels.solve(
+        call.name, rows, query.operands, query.k, (query.tau, *query.parameters), call.want_grad
+    )
 
 
 def _run(*arguments: Array, call: Call) -> list[Array]:

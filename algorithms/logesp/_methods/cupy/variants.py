@@ -25,7 +25,7 @@ SHARE = {"ShortRows": 32, "ShortHessian": 32}
 MOST_LANES = 32
 #: Tuned: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
 SCORES_A_THREAD = 64
-#: Tuned: how many threads share the registers of a multiprocessor, by solver and degree, in float32.
+#: Tuned: how many threads share the registers of a multiprocessor in float32, by solver and degree or lanes.
 RESIDENT = {
     "ShortRows 5": 640,
     "ShortRows 8": 512,
@@ -33,10 +33,14 @@ RESIDENT = {
     "ShortHessian 8": 256,
     "SmallK 5": 1024,
     "SmallK 8": 1024,
-    "AnyK": 768,
-    "Hessian": 768,
-    "Distribution": 640,
-    "Draws": 1024,
+    "AnyK 8": 640,
+    "AnyK 32": 768,
+    "Hessian 8": 768,
+    "Hessian 32": 768,
+    "Distribution 8": 640,
+    "Distribution 32": 640,
+    "Draws 8": 1024,
+    "Draws 32": 1024,
 }
 #: Tuned: the part of a multiprocessor's shared memory that one row may take.
 MOST_SHARED = 1.0
@@ -62,7 +66,7 @@ class Variant(NamedTuple):
 
     @property
     def resident(self) -> int:
-        in_float = RESIDENT[f"{self.solver} {self.degree}" if self.degree else self.solver]
+        in_float = RESIDENT[f"{self.solver} {self.degree or self.lanes}"]
         return in_float if self.work == "float" else max(in_float // 512 * 256, 256)
 
     @property

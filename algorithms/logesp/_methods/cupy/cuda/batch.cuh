@@ -39,7 +39,6 @@ struct Task {
     const Batch<Real>& batch;
     Int64 row;
     Place k, label = NOWHERE;
-    Real label_score = Real(0.0f);
     bool is_loss, wants_grad;
 
     INLINE Task(const Batch<Real>& batch, Int64 row)
@@ -48,20 +47,22 @@ struct Task {
         // The host cannot check a label without waiting for the device. One out of range reads as a NaN.
         const Int64 given = batch.labels[row];
         if (given >= 0 && given < batch.n) label = Place(given);
-        label_score = label == NOWHERE ? Real(not_a_number()) : batch.scores[row * batch.row_stride + label];
         if (given == IGNORED) k = 0;
     }
 
-    INLINE double own() const { return decoded<double>(label_score); }
+    // The label's score, or 0 for F.
+    INLINE double own() const {
+        if (label == NOWHERE) return is_loss ? not_a_number() : 0.0;
+        return decoded<double>(batch.scores[row * batch.row_stride + label]);
+    }
+
     INLINE double temperature() const { return is_loss ? k * batch.tau : batch.tau; }
     INLINE double factor() const { return batch.factor_of(row); }
     INLINE Real* grad() const { return batch.entries + row * batch.n; }
     INLINE void write_value(double value) const { batch.values[row] = Value<Real>(value); }
 
     // Whether the row needs no arithmetic: it has a NaN, asks for no scores, or has a masked label.
-    INLINE bool is_degenerate(bool has_nan) const {
-        return has_nan || k == 0 || !(decoded<Value<Real>>(label_score) > -infinity<Value<Real>>());
-    }
+    INLINE bool is_degenerate(bool has_nan) const { return has_nan || k == 0 || !(own() > -infinity()); }
 
     // The value of such a row, or else of one with fewer than k unmasked scores.
     INLINE double settled_value(bool has_nan) const {
