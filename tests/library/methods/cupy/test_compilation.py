@@ -76,7 +76,8 @@ def test_variant(nvrtc, variant, architecture):
     print(log)
     assert "warning" not in log
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log
-    assert int(re.search(r"\.maxntid (\d+)", ptx)[1]) == variant.resident
+    threads = variants.plan(variant, 1 if variant.share else 10**6, 10**5).threads
+    assert threads <= int(re.search(r"\.maxntid (\d+)", ptx)[1]) <= variant.resident
     is_asynchronous = architecture != "sm_75" and not variant.share
     assert re.search(r"cp\.async\.cg.*, 16;" if is_asynchronous else r"ld\.global(\.nc)?\.v[24]", ptx)
     if (variant.real, variant.work) == ("float", "double"):

@@ -24,9 +24,16 @@
 #include "short_rows.cuh"
 #include "short_hessian.cuh"
 
+// Before Ampere a multiprocessor holds 16 blocks, which leaves room for the registers of 16 warps.
+#if __CUDA_ARCH__ < 800
+#define RESIDENT(threads) ((threads) > 512 && (threads) < 1024 ? 512 : (threads))
+#else
+#define RESIDENT(threads) (threads)
+#endif
+
 // The bound shares the registers of a multiprocessor among so many threads. Unless told that one such block
 // is enough, the assembler spills a few registers to make room for more.
 template <class Solver, int Resident>
-__global__ void __launch_bounds__(Resident, 1) solve_rows(const Batch<typename Solver::Real> batch) {
+__global__ void __launch_bounds__(RESIDENT(Resident), 1) solve_rows(const Batch<typename Solver::Real> batch) {
     Solver::solve(batch);
 }

@@ -91,17 +91,16 @@ private:
 
     // Call visit(step, a run of the tile, the same in the matrix, whether it is there). Neighbouring lanes
     // have runs side by side.
-    template <int Width, class Real, class Visit>
-    INLINE void each_run(const TileRows<Share>& lanes, Real* matrix, Int64 stride, Visit visit) {
+    template <int Width, class Real, class Stride, class Visit>
+    INLINE void each_run(const TileRows<Share>& lanes, Real* matrix, Stride stride, Visit visit) {
         constexpr Place runs = Share / Width;
         const Place first = lanes.warp.lane() % runs * Width;
 #pragma unroll
         for (int step = 0; step < runs; ++step) {
             const Place thread = lanes.warp.lane() / runs + step * (WARP / runs);
             const Place row = thread >> lanes.width_bits, place = (thread & (lanes.width - 1)) * Share + first;
-            const auto address = reinterpret_cast<Address>(matrix) + row * Address(stride * sizeof(Real));
             visit(step, *reinterpret_cast<Run<Work, Width>*>(of_thread[thread] + first),
-                  reinterpret_cast<Real*>(address) + place, row < lanes.rows && place < lanes.n);
+                  matrix + (row * stride + place), row < lanes.rows && place < lanes.n);
         }
     }
 
