@@ -171,8 +171,11 @@ WORKLOADS = (
         for n, k in ((64, 2), (256, 8), (1000, 5), (50_257, 5), (64, 32), (1000, 100))
     ),
     on_gpu(8192, 128_256, 5, dtype="bfloat16", **_STEP, target=1),
-    # Then the launch, the other quantities, dtypes, temperatures and lengths, and the other methods.
+    # The launch alone.
     on_gpu(4, 16, 2, quantity="softmax"),
+    # In batches so large that the launch is no part of the time.
+    *(on_gpu(2**26 // n, n, k) for n, k in ((16, 2), (64, 5), (256, 8), (1000, 5), (1001, 5), (1000, 100))),
+    # The other quantities, dtypes, temperatures and lengths, and the other methods.
     *(
         on_gpu(2**24 // n, n, k, quantity=quantity)
         for quantity in ("loss", "hessian", *_DISTRIBUTION)

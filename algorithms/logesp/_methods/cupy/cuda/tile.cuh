@@ -91,16 +91,18 @@ private:
 
     // Call visit(step, a run of the tile, the same in the matrix, whether it is there). Neighbouring lanes
     // have runs side by side.
-    template <int Width, class Real, class Stride, class Visit>
-    INLINE void each_run(const TileRows<Share>& lanes, Real* matrix, Stride stride, Visit visit) {
+    template <int Width, class Real, class Visit>
+    INLINE void each_run(const TileRows<Share>& lanes, Real* matrix, Int64 stride, Visit visit) {
         constexpr Place runs = Share / Width;
         const Place first = lanes.warp.lane() % runs * Width;
 #pragma unroll
         for (int step = 0; step < runs; ++step) {
             const Place thread = lanes.warp.lane() / runs + step * (WARP / runs);
             const Place row = thread >> lanes.width_bits, place = (thread & (lanes.width - 1)) * Share + first;
+            // On a bare address the compiler takes half as many instructions as on a pointer.
+            const Address start = __cvta_generic_to_global(matrix) + row * Address(stride * sizeof(Real));
             visit(step, *reinterpret_cast<Run<Work, Width>*>(of_thread[thread] + first),
-                  matrix + (row * stride + place), row < lanes.rows && place < lanes.n);
+                  static_cast<Real*>(__cvta_global_to_generic(start)) + place, row < lanes.rows && place < lanes.n);
         }
     }
 

@@ -235,6 +235,8 @@ void call(void (*kernel)(Parameters...), void** arguments) {
 using shim::blockDim, shim::blockIdx, shim::gridDim, shim::threadIdx;
 
 inline unsigned atomicAdd(unsigned* total, unsigned term) { return (*total += term) - term; }
+inline size_t __cvta_generic_to_global(const void* pointer) { return reinterpret_cast<size_t>(pointer); }
+inline void* __cvta_global_to_generic(size_t address) { return reinterpret_cast<void*>(address); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 template <class T> T min(T a, T b) { return a < b ? a : b; }
