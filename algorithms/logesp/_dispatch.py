@@ -209,7 +209,7 @@ def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: boo
         parameters=tuple(each * scale for each in query.parameters),
     )
     value, grad = _run(kernels, xp.astype(rows, xp.float64) * scale, query, want_grad)
-    value = xp.astype(value / scale**degree, rows.dtype)
+    value = xp.astype(value / scale**degree, rows.dtype if rows.itemsize > 2 else xp.float32)
     if grad is None or query.quantity is SAMPLE:
         return value, grad
     return value, xp.astype(grad / scale ** (degree - 1), rows.dtype)

@@ -72,11 +72,11 @@ def half_precision_steps_are_rounded_once_and_copy_nothing() -> None:
 
     def gradients(scores: Any, k: int) -> list[Any]:
         leaf, labels = scores.detach().requires_grad_(), torch.arange(len(scores), device=scores.device) % 7
-        loss = SmoothTopkLoss(k, 0.1, ignore_index=3)(leaf, labels)
+        loss = SmoothTopkLoss(k, 0.1, ignore_index=3, reduction="sum")(leaf, labels)
         steps = (loss.float() * 1024, None), (logesp.softmax_k(leaf, k), scores.detach())
         return [torch.autograd.grad(result, leaf, incoming)[0] for result, incoming in steps]
 
-    for dtype, (n, k) in itertools.product((torch.half, torch.bfloat16), ((64, 5), (3001, 5), (300, 20))):
+    for dtype, (n, k) in itertools.product((torch.half, torch.bfloat16), ((256, 5), (3001, 5), (300, 20))):
         scores = _on_gpu(512, n).to(dtype)
         for found, wide in zip(gradients(scores, k), gradients(scores.float(), k), strict=True):
             assert_equal(found.equal(wide.to(dtype)), True, f"{dtype}, n={n}, k={k}")

@@ -79,7 +79,7 @@ def multiply(
 ) -> Tensor:
     """Under any transform or compiler."""
     refuse_nested_forward_mode()
-    scores = at_least_float(scores)
+    scores, vector = at_least_float(scores), at_least_float(vector)
     if scores.ndim > 2:  # The operator takes only matrices.
         rows, flat = scores.flatten(0, 1), vector.reshape(-1, scores.shape[-1])
         return multiply(rows, operand, orders, k, numbers, method, flat, quantity).view(scores.shape)

@@ -76,9 +76,8 @@ def hessian_product(
     """The Hessian of each row times a vector, for real tensors that carry no graph."""
     quantity, method = QUANTITIES[settings.quantity].hessian, settings.method
     assert quantity is not None
-    if (
-        operand is not None or vector.dtype != scores.dtype
-    ):  # Array code follows, or a tangent has its own dtype.
+    # Array code follows if there is an operand, and a tangent may have a dtype of its own.
+    if operand is not None or vector.dtype != scores.dtype:
         scores = at_least_float(scores)
         vector = vector.to(scores.dtype)
     if settings.quantity == LOG_PROB.name:
@@ -106,11 +105,10 @@ def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[
     method = "cupy" if is_fused else "torch" if method == "auto" and not scores.is_cpu else method
     # Apple's GPUs have no float64, in which the torch method works.
     if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not scores.is_mps):
-        if query.operands:
-            if query.operands[0].is_cpu:
-                query.check_operands(n, _to_host)
-            # Only a copy to the host would have to be waited for.
-            query = query.moved(lambda tensor: tensor.to(scores.device, non_blocking=not scores.is_cpu))
+        if query.operands and query.operands[0].is_cpu:
+            query.check_operands(n, _to_host)
+        # A copy to the host must be waited for.
+        query = query.moved(lambda tensor: tensor.to(scores.device, non_blocking=not scores.is_cpu))
         return (cupy_bridge.solve if is_fused else _dispatch.solve)(method, scores, query, want_grad)
     query = query.moved(_to_host)
     query.check_operands(n)

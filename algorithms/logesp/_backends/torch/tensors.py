@@ -144,7 +144,7 @@ class Tensors(Operations):
     def solve(self, method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if not _is_learning(query):
             return _solve_in_scores(method, rows, query, want_grad)
-        rows = at_least_float(rows)
+        rows, query = at_least_float(rows), query.moved(at_least_float)
         if query.quantity.unless_ignored:  # These derivatives are put together outside the kernels.
             kept = query.operands[0] != IGNORED
             rows = torch.where(kept.to(rows.device).reshape(*rows.shape[:-1], 1), rows, 0.0)

@@ -69,6 +69,9 @@ def test_the_other_ways_widen_half_precision():
         yield from (torch.autograd.grad(each.sum(), leaf)[0] for each in values)
         yield logesp.hessian_k(scores.detach(), 5, vector=ROWS.float())
         yield logesp.hessian_k(scores.detach()[0, :9], 5)
+        for own_tau in (0.5, tau):
+            product = logesp.hessian_k(leaf, 5, own_tau, vector=scores.detach())
+            yield torch.autograd.grad(product[:, 0].sum(), leaf)[0]
         yield torch.autograd.grad(logesp.topk_loss(leaf, LABELS, 5, 1e30).sum(), leaf)[0]
 
     for found, wide in zip(results(ROWS.half()), results(ROWS.half().float()), strict=True):
@@ -83,6 +86,12 @@ def test_autocast_gives_float32_that_was_never_rounded():
     assert kernels_launched() == ["ShortRows<BFloat", "ShortRows<float"]
     assert found[0].equal(logesp.topk_loss(scores.float(), LABELS, 5))
     assert found[1].equal(logesp.softmax_k(scores.float(), 5))
+
+
+def test_a_loss_at_a_huge_tau_does_not_overflow_under_autocast():
+    with torch.autocast("cpu"):
+        found = logesp.topk_loss(ROWS.half(), LABELS, 5, 1e30)
+    assert found.equal(logesp.topk_loss(ROWS.half().float(), LABELS, 5, 1e30))
 
 
 def test_a_sum_of_losses_is_not_taken_in_half_precision():
