@@ -174,7 +174,7 @@ static const char* run_warp(unsigned first, bool backwards) {
 }
 
 static const char* run_block(bool backwards) {
-    for (int barriers = 0; barriers < 1000 * 1000; ++barriers) {
+    for (int barriers = 0; barriers < 5000; ++barriers) {
         for (unsigned i = 0; i < blockDim.x; i += WARP) {
             if (const char* fault = run_warp(backwards ? blockDim.x - WARP - i : i, backwards)) return fault;
         }
