@@ -22,6 +22,7 @@ struct AnyK {
         Work series[2 * Series<Work>::terms];
         double log_norm;   // the sum of log(1 + w), plus log P(N = k)
         double log_ratio;  // of sigma_k to sigma_(k-1), about the centre
+        Work slope;        // of the loss
     };
 
     // The limit tau = 0, in which the scores tied at the k-th place share what is left.
@@ -119,16 +120,22 @@ struct AnyK {
         const Tilt<Work> tilt = find_tilt(row, scale, task.k - 0.5, first_tilt(bracket, task.k, scale));
         Scratch& shared = *own.scratch;
         const int angles = invert(row, tilt, task.k, task.is_loss, task.wants_grad, shared);
-        Outcome outcome{infinity(), task.factor()};
+        const Team<Lanes>& team = row.team;
         if (task.is_loss) {
-            outcome = loss_and_slope(task, double(centre), shared.log_ratio);
-        } else if (!has_infinity) {
+            if (team.me() == 0) {
+                const Outcome outcome = loss_and_slope(task, double(centre), shared.log_ratio);
+                task.write_value(outcome.value);
+                shared.slope = Work(outcome.slope);
+            }
+            team.sync();
+        } else {
             const auto is_high = [&](Work score) { return has_minus_sign(tilt.log_odds_against(score)); };
             const double left = double(task.k) - tilt.high_count;
             const double rest = tau * (left * (LN_2 * double(tilt.eta)) + shared.log_norm);
-            outcome.value = sum_chosen(row, is_high, left, double(centre), rest);
+            const double value = has_infinity ? infinity() : sum_chosen(row, is_high, left, double(centre), rest);
+            if (team.me() == 0) task.write_value(value);
         }
-        if (row.team.me() == 0) task.write_value(outcome.value);
-        if (task.wants_grad) write_gradient(row, task, tilt, Work(outcome.slope), angles, shared);
+        if (!task.wants_grad) return;
+        write_gradient(row, task, tilt, task.is_loss ? shared.slope : Work(task.factor()), angles, shared);
     }
 };
