@@ -1,6 +1,6 @@
 """The instantiations of ``cuda/fused.cu``, the choice among them, and the shape of a launch.
 
-The GPU command times other values of the constants that are marked as tuned, and prints the winners.
+The GPU command times other values of the constants that are marked as open, and prints the winners.
 """
 
 import itertools
@@ -19,13 +19,13 @@ _LARGEST_IN_FLOAT = 2**120
 # The kernels' constants of the same names.
 WARP, LONGEST_FOR_EIGHT_LANES, BATCH, SPARE, EXCHANGE_BYTES = 32, 128, 8, 8, 256
 
-#: Tuned: the most scores that a thread has of a short row in float32. In float64 it has one batch.
+#: Open: the most scores that a thread has of a short row in float32. In float64 it has one batch.
 SHARE = {"ShortRows": 32, "ShortHessian": 32}
-#: Tuned: the most lanes that share a short row. Longer rows go to a team.
+#: Open: the most lanes that share a short row. Longer rows go to a team.
 MOST_LANES = 32
-#: Tuned: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
+#: Open: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
 SCORES_A_THREAD = 64
-#: Tuned: how many threads share the registers of a multiprocessor in float32, by solver and degree or lanes.
+#: Open: how many threads share the registers of a multiprocessor in float32, by solver and degree or lanes.
 RESIDENT = {
     "ShortRows 5": 640,
     "ShortRows 8": 512,
@@ -42,8 +42,6 @@ RESIDENT = {
     "Draws 8": 1024,
     "Draws 32": 1024,
 }
-#: Tuned: the part of a multiprocessor's shared memory that one row may take.
-MOST_SHARED = 1.0
 
 #: What is asked, by the name of the solver that takes any row.
 Job: TypeAlias = Literal["AnyK", "Hessian", "Distribution", "Draws"]
@@ -115,7 +113,7 @@ def plan(variant: Variant, n: int, most_bytes: int) -> Plan:
     threads, rows = min(max(wanted, WARP), most_threads), WARP // lanes
     arrays, step = 2 if variant.solver == "Hessian" else 1, lanes * BATCH
     exchange, place = threads // WARP * EXCHANGE_BYTES, rows * ITEMSIZES[variant.real]
-    room = (int(most_bytes * MOST_SHARED) - exchange) // place - arrays * SPARE
+    room = (most_bytes - exchange) // place - arrays * SPARE
     steps = min(room // step, arrays * math.ceil(n / step))
     of_scores = min(steps, math.ceil(n / step))
     shared_bytes = exchange + (steps * step + arrays * SPARE) * place
