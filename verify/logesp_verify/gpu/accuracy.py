@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from logesp._methods import cupy
+from logesp._methods.cupy.variants import MAX_SMALL_K
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.families import FAMILIES, generate
@@ -61,6 +62,13 @@ def weights_that_a_plain_sum_would_lose(dtype: str) -> Batches:
     for k, large, n in (*in_the_tail, *in_the_head):
         depths = np.array([[0.12], [0.49], [0.49 / k], [1.1]])
         yield np.where(np.arange(n) < large, 0, np.log(depths * eps)).astype(dtype), k, 1.0
+
+
+def short_rows_made_long(dtype: str) -> Batches:
+    """Masks take the short rows above to the head and tail, for which those were chosen."""
+    for scores, k, tau in itertools.chain(near_ties(dtype), weights_that_a_plain_sum_would_lose(dtype)):
+        if k <= MAX_SMALL_K and (missing := 1025 - scores.shape[1]) > 0:
+            yield np.pad(scores, ((0, 0), (0, missing)), constant_values=-np.inf), k, tau
 
 
 def tied_levels(dtype: str) -> Batches:
@@ -136,6 +144,7 @@ GROUPS: tuple[Callable[[str], Batches], ...] = (
     near_ties,
     crowded_heads,
     weights_that_a_plain_sum_would_lose,
+    short_rows_made_long,
     tied_levels,
     long_rows,
     subnormal_scores,
