@@ -43,12 +43,12 @@ def _put_by_jax(array: Array, rows: int, dtype: str) -> Any:
     return jax.device_put(array[np.arange(rows) % len(array)].astype(dtype), jax.devices("gpu")[0])
 
 
-def tensors_on(place: str) -> Library:
+def tensor_library(place: str) -> Library:
     return Library(partial(_put_by_torch, place), lambda tensor: tensor.double().numpy(force=True))
 
 
 CUPY = Library(_put_by_cupy, lambda array: array.get().astype(np.float64))
-TENSORS = tensors_on("cuda")
+TENSORS = tensor_library("cuda")
 JAX = Library(_put_by_jax, partial(np.asarray, dtype=np.float64))
 
 

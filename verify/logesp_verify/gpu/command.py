@@ -75,7 +75,7 @@ def _run(argv: Sequence[str]) -> int:
         return monotonic()
 
     print(*timing.COLUMNS, sep=" | ")
-    saved = monotonic()
+    saved, processes = monotonic(), stages.processes()  # After a fault, the card may not say what is free.
     try:
         for stage in work:
             while stage.done < len(stage.steps) and monotonic() < deadline:
@@ -86,7 +86,7 @@ def _run(argv: Sequence[str]) -> int:
             print(f"After {monotonic() - start:.0f} s.", stage.summary(), flush=True)
     finally:
         save()
-        stages.processes().shutdown(cancel_futures=True)
+        processes.shutdown(cancel_futures=True)
     print("", *notes(), f"Saved {out}", sep="\n")
     if not any(stage.done for stage in work[1:]):
         print("Nothing was checked within the time limit.", file=sys.stderr)

@@ -94,13 +94,13 @@ class Tuning(Stage):
         try:
             seconds = tuning.seconds_of(step)
         except Exception as error:
-            return self.fail(f"{step.name}: {_told(error)}")
+            self.fail(f"{step.name}: {_told(error)}")
+            return
         winner = min(seconds, key=seconds.__getitem__)
         times = _listed(f"{value} takes {duration(each)}" for value, each in seconds.items())
         print(f"{step.name}: {times}; {winner} wins, and it is now {step.current}", flush=True)
         if (gain := 1 - seconds[winner] / seconds[step.current]) > LEAST_NOISE:
             self._better.append(f"{winner} as {step.name} saves {gain:.0%}")
-        return None
 
     def outcome(self) -> str:
         return f"{self.done} timed; better by more than {LEAST_NOISE:.0%}: {_listed(self._better)}"

@@ -78,7 +78,7 @@ def checked_call(workload: Workload, library: calls.Library, arrays: Sequence[An
         return call
     on_host = [each.astype(np.int64) if each.ndim == 1 else each for each in map(ends, arrays)]
     if is_step := workload.library == "torch":
-        on_host = [calls.tensors_on("cpu").put(each, 2, each.dtype.name) for each in on_host]
+        on_host = [calls.tensor_library("cpu").put(each, 2, each.dtype.name) for each in on_host]
     plain = replace(workload, method="fft", library="torch" if is_step else "numpy")
     for result, wanted in zip(found, map(np.asarray, calls.call_of(plain, on_host)()), strict=True):
         tolerance = _AGREEMENT[workload.dtype] * np.abs(wanted).max()

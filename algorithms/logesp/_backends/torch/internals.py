@@ -99,7 +99,7 @@ def is_transformed(tensor: Tensor) -> bool:
 
 
 def stream_handle(device: int) -> int:
-    """Of the current stream of a CUDA device. The public way takes as long as a launch."""
+    """Of the current stream of a CUDA device. The public way builds a Stream at every call."""
     try:
         return torch._C._cuda_getCurrentRawStream(device)
     except AttributeError:

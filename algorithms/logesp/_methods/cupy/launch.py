@@ -24,7 +24,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 #: The kernel of log P(A) counts each subset itself, so that the host need not wait to learn k.
 COUNTS_SUBSETS = True
 
-#: The struct of ``cuda/batch.cuh``. Passing its fields one by one would cost more than the launch.
+#: The struct of ``cuda/batch.cuh``. CuPy converts each argument of a launch, so there is only this one.
 _BATCH = struct.Struct("=10Q 3q 3d 5I 4x")
 _AS_BYTES = np.dtype((np.void, _BATCH.size))
 
@@ -44,9 +44,10 @@ def topk_loss(
 def hessian_k(
     scores: Array, vector: Array, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
 ) -> Result:
-    return _launch("Hessian", scores, k, tau, want_values=False, vectors=vector, divisor=divisor or tau)[
-        1
-    ], None
+    _, products = _launch(
+        "Hessian", scores, k, tau, want_values=False, vectors=vector, divisor=divisor or tau
+    )
+    return products, None
 
 
 def topk_loss_hessian(*arguments: Any) -> Result:

@@ -66,7 +66,7 @@ def test_every_kind_of_workload_with_torch(monkeypatch, request):
     on_cpu = stages.torch_on("cpu")
     monkeypatch.setattr(stages, "torch_on", lambda device: on_cpu)
     monkeypatch.setattr(calls, "QUANTITIES", QUANTITIES | {"sample": sample})
-    monkeypatch.setattr(calls, "TENSORS", calls.tensors_on("cpu"))
+    monkeypatch.setattr(calls, "TENSORS", calls.tensor_library("cpu"))
     monkeypatch.setattr(
         timing, "WORKLOADS", [replace(w, rows=3, n=9, k=5, target=0.5) for w in kinds.values()]
     )
