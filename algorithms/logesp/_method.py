@@ -120,7 +120,6 @@ class Method:
     device: Device = field(default=Device(), repr=False)
     install: str = field(default="pip install .", repr=False)
     #: Why it cannot run although its packages are installed, or None.
-    #: Why it cannot run although its packages are installed, or None.
     hardware_fault: Callable[[], str | None] = field(default=lambda: None, repr=False)
     work: Callable[[int, int], float] = field(default=lambda n, k: n * (k + 1), repr=False)
     #: Whether its kernels take τ = 0 too.

@@ -38,6 +38,34 @@ def test_vectors_whose_sums_cancel_among_ties(dtype, kind, n, k):
         assert error(row.astype(dtype), vector, k, 1.0) <= 32
 
 
+#: Runs of equal weights, which round alike in every block: k, and each level's score, count and vector entry.
+TIED_LEVELS = [
+    (6, [(15, 92, 1), (0, 164, -1)]),
+    (6, [(20, 124, 1), (0, 132, -1)]),
+    (5, [(0, 6, 1), (-13.00796, 177, 0.2), (0, 70, -1)]),
+    (8, [(0, 9, -1), (-36.181768576814125, 123, 1), (0, 77, 1)]),
+    (3, [(22.965952, 4, 1), (0, 234, -1), (22.965952, 18, 0.99)]),
+    (2, [(0, 3, 1), (-28.700286813757385, 149, -0.92), (0, 101, -1)]),
+    (248, [(0, 246, 1), (-1.6017671985991173, 10, -1)]),
+    (10, [(0, 16, -0.95), (-8.835046979251008, 1648, -1), (0, 6, 1), (-8.835046979251008, 312, -1)]),
+    (169, [(0, 147, -1), (-0.4313918366278593, 9, -1), (0, 100, -1)]),
+    (66, [(0, 45, -1), (0.15186723628008392, 20, -1), (0, 67, 1)]),
+    (75, [(0, 83, -1), (-0.016, 70, 1)]),
+]
+
+
+@pytest.mark.parametrize(("k", "levels"), TIED_LEVELS)
+def test_tied_levels_stay_well_inside_the_bound(dtype, k, levels):
+    scores, counts, entries = zip(*levels, strict=True)
+    row, vector = (np.repeat(each, counts).astype(dtype) for each in (scores, entries))
+    assert error(row, vector, k, 1.0) <= 12
+    leaf, label = torch.tensor(k * row, requires_grad=True), len(row) - 1
+    grad = logesp.topk_loss(leaf, label, k, alpha=0, return_grad=True)[1]
+    (found,) = torch.autograd.grad(grad, leaf, torch.tensor(vector))
+    exact = reference.exact_loss_product(k * row, label, vector, k, 1.0, 0.0)
+    assert units.product_error(exact, found.numpy(), dtype) <= 12
+
+
 @pytest.mark.parametrize("name", ["simd", "fft"])
 @pytest.mark.parametrize(("n", "k"), [(30, 3), (300, 5), (300, 10), (300, 11), (300, 200)])
 def test_any_gap_under_the_kth_score(dtype, name, n, k):
@@ -190,7 +218,7 @@ def test_second_derivatives_never_run_the_plain_operations(monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("n", "k", "tau"), [(7, 3, 1.0), (40, 30, 1e-30), (270, 5, 0.01), (270, 12, 30.0)])
+@pytest.mark.parametrize(("n", "k", "tau"), [(7, 3, 1.0), (40, 30, 1e-30), (150, 80, 1.0), (270, 5, 0.01), (270, 12, 30.0)])
 def test_the_loss(dtype, family, n, k, tau):
     (scores, _, _, (labels,), (alpha,)), _ = with_labels(
         generate(family, n, k, tau, np.dtype(dtype).name), k, tau

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from logesp._arrays.centring import largest_and_centre
 from logesp._arrays.hessian import normalised, restored
 from logesp._arrays.ops import namespace, positions, upload
 from logesp._method import Array, Orders, Result
@@ -50,18 +51,24 @@ def _at_order(
     )
     direction, size = normalised(vector, scores)
     slope = -xp.sum(xp.where(is_label, grad, 0.0), axis=1, keepdims=True)
-    own = xp.sum(xp.where(is_label, direction, 0.0), axis=1, keepdims=True)
-    # The rivals' gradients add up to the slope. Dividing by their own sum cancels the errors that they share.
-    rivals = xp.sum(xp.where(is_label, 0.0, grad), axis=1, keepdims=True)
-    rise = xp.sum(grad * (direction - own), axis=1, keepdims=True) / xp.where(rivals == 0, 1.0, rivals)
     # 1 − sigmoid z, which keeps its digits when taken from the loss, unless that has underflowed.
     rest = xp.minimum(xp.exp(-loss[:, None] / tau), 1 - k * slope + 8 * xp.finfo(scores.dtype).eps)
     rest = xp.where(k * slope < 0.5, 1 - k * slope, rest)
 
     others, direction = xp.where(is_label, -math.inf, scores), xp.astype(direction, scores.dtype)
-    more, fewer = (
-        kernels.hessian_k(others, direction, j, k * tau, False, divisor=1.0)[0] for j in (k, k - 1)
+
+    def covariance(rows: Array, along: Array, order: int) -> Array:
+        return kernels.hessian_k(rows, along, order, k * tau, False, divisor=1.0)[0]
+
+    # g·v/|g_y| is the rate at which the label's log odds fall, whatever its score. So it is read from the
+    # label's own covariances, among rivals that it ties with; a sum over g would collect k rounding errors.
+    tied = xp.where(is_label, xp.astype(largest_and_centre(others, k)[1], scores.dtype), scores)
+    change, variance = (
+        xp.sum(xp.where(is_label, covariance(tied, along, k), 0.0), axis=1, keepdims=True)
+        for along in (direction, xp.astype(is_label, scores.dtype))
     )
+    rise = -change / xp.where(variance == 0, 1.0, variance)
+    more, fewer = covariance(others, direction, k), covariance(others, direction, k - 1)
     product = grad * (rest * rise) + slope * (more - fewer)
     # No finite step moves a tie between infinite scores.
     is_stuck = xp.any(xp.isinf(scores) & (grad != 0), axis=1, keepdims=True) & ~xp.isnan(slope)

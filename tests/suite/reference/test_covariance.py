@@ -32,7 +32,9 @@ def test_every_entry_keeps_its_digits(name, k):
     )
     found = whole(reference.exact_loss_product(row, 3, VECTOR, k, 0.7, 0.3))
     expected = reference.exact_loss_hvp(row, 3, k, 0.7, 0.3, VECTOR)
-    assert_allclose(found, expected, rtol=1e-13, atol=1e-28 * abs(expected).max() + 1e-320)
+    # Where an entry's terms cancel, what is left is the difference quotient's rounding: with a step of
+    # 2⁻⁷² in 168 bits, 2⁻⁹⁶ ≈ 1e-29 of those terms. One entry here is 1e-63 of them.
+    assert_allclose(found, expected, rtol=1e-13, atol=1e-29 * abs(expected).max() + 1e-320)
 
 
 def test_too_little_precision_is_noticed(monkeypatch):

@@ -40,6 +40,18 @@ WEIGHT_SPACE, SERIES_SPACE = 4 * MAX_ANGLES, 2 * MAX_SUMS
 
 
 @kernel
+def centre_direction(weights: Pointer, direction: Pointer, n: int) -> None:
+    """Subtract d's mean by variance. The Hessian ignores it, but the two terms would cancel it out."""
+    weighted = variance = zero = native(weights, 0.0)
+    for i in range(0, n, width(zero)):
+        v = coin(load(weights, i, zero))[1]
+        weighted, variance = fma(v, load(direction, i, zero), weighted), variance + v
+    mean = full_like(zero, total(weighted) / (total(variance) + 2.0**-100))
+    for i in range(0, n, width(zero)):
+        store(direction, i, load(direction, i, zero) - mean)
+
+
+@kernel
 def sum_weighted_moments(
     weights: Pointer, direction: Pointer, n: int, threshold: float, sums: Pointer
 ) -> None:

@@ -9,6 +9,7 @@ from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, Row, row_of
 from logesp._methods.simd.covariance import (
     SERIES_SPACE,
     WEIGHT_SPACE,
+    centre_direction,
     far_products,
     near_products,
     sum_near,
@@ -115,6 +116,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
         if math.isnan(census.low_v):
             return False
         spectrum, near_count, _ = invert(space, n, k, census, 2 * SPREAD)
+        centre_direction(space.weights, direction, n)
         for i in range(near_count):
             entries[i] = direction[space.places[i]]
         sum_weighted_moments(

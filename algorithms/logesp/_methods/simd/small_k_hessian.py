@@ -42,8 +42,8 @@ from logesp._methods.simd.vector import (
     width,
 )
 
-#: Vectors between folds. More would let the rounding errors of tied scores add up.
-_BLOCK = 32
+#: Vectors between folds. With more, tied tiny weights would each be rounded against a weight of 1.
+_BLOCK = 8
 
 
 class Direction(NamedTuple):

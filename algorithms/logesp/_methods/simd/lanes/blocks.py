@@ -107,16 +107,6 @@ def scaled(b: Builder, number: Any, factor: Any) -> Any:
     return _number(b, [b.fmul(*b.alike(part, factor)) for part in _parts(b, number)])
 
 
-@returns(lambda number, shift: number)
-def recentred(b: Builder, number: Any, shift: Any) -> Any:
-    """The number, with its logarithmic derivative lowered by that of a factor that is 1."""
-    value, *derivative = _parts(b, number)
-    return _number(
-        b,
-        [value, *(_sum_of_products(b, [(b.fneg(_parts(b, shift)[1]), value)], each) for each in derivative)],
-    )
-
-
 @returns(always(types.none))
 def multiply_block(b: Builder, weights: Any, polynomial: Any) -> None:
     _write(b, polynomial, _product(b, _read(b, weights, _size(weights))))
@@ -127,26 +117,37 @@ def read_block(b: Builder, pointer: Any) -> Any:
     return cgutils.pack_array(b, _read(b, pointer, _size(pointer)))
 
 
-def _convolved(b: Builder, polynomial: list[Any], numbers: list[Any]) -> Any:
+def _convolved(b: Builder, polynomial: list[Any], shift: Any, numbers: list[Any], lost: Any) -> Any:
     pairs = list(zip(polynomial, numbers[1:], strict=False))
     # Two chains, since one would wait on itself. The first number comes last, being often the largest.
     chains = [_sum_of_products(b, chain) for chain in (pairs[::-2], pairs[-2::-2]) if chain]
-    return reduce(partial(_add, b), [*chains, numbers[0]])
+    if len(_parts(b, shift)) == 1:
+        return reduce(partial(_add, b), [*chains, numbers[0]])
+    step, d_step = _parts(b, reduce(partial(_add, b), [*chains, b.load(lost)]))
+    first, d_first = _parts(b, numbers[0])
+    value = b.fadd(first, step)
+    d_step = _sum_of_products(b, [(b.fneg(_parts(b, shift)[1]), value)], d_step)
+    d_value = b.fadd(d_first, d_step)
+    b.store(_number(b, [b.fsub(step, b.fsub(value, first)), b.fsub(d_step, b.fsub(d_value, d_first))]), lost)
+    return _number(b, [value, d_value])
 
 
-@returns(lambda polynomial, pointer, step: pointer.dtype if isinstance(step, types.Literal) else None)
-def convolved(b: Builder, polynomial: Any, pointer: Any, step: Any) -> Any:
-    """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer."""
-    return _convolved(
-        b, cgutils.unpack_tuple(b, polynomial), _read(b, pointer, _size(pointer) + 1, step.constant)
-    )
+@returns(lambda *kinds: kinds[1] if isinstance(kinds[-1], types.Literal) else None)
+def convolved(b: Builder, polynomial: Any, shift: Any, pointer: Any, lost: Any, step: Any) -> Any:
+    """x[0] + Σ polynomial[i − 1]·x[step·i], for x at the pointer.
+
+    With derivatives, the logarithmic one is lowered by that of ``shift``, and the sum is compensated in
+    ``lost``: a run of equal, tiny weights would otherwise round a coefficient the same way in every block.
+    """
+    numbers = _read(b, pointer, _size(pointer) + 1, step.constant)
+    return _convolved(b, cgutils.unpack_tuple(b, polynomial), shift, numbers, lost)
 
 
 @returns(lambda *kinds: types.none if isinstance(kinds[-1], types.Literal) else None)
 def convolve_edge(
-    b: Builder, polynomial: Any, shift: Any, source: Any, target: Any, last: Any, step: Any
+    b: Builder, polynomial: Any, shift: Any, source: Any, target: Any, lost: Any, last: Any, step: Any
 ) -> None:
-    """Write `recentred` `convolved` numbers from an end of an array inward, where their sums are short.
+    """Write `convolved` numbers from an end of an array inward, where their sums are short.
 
     That is at ``step``·j for j up to ``last``, but within a block. The target may be the source.
     """
@@ -154,8 +155,8 @@ def convolve_edge(
     numbers = _read(b, source, size, step.constant)
     for j in range(size):
         with b.if_then(b.icmp_signed("<=", I64(j), last)):
-            number = recentred(b, _convolved(b, factors, numbers[j::-1]), shift)
-            b.store(number, b.gep(target, [I64(step.constant * j)]))
+            place = [I64(step.constant * j)]
+            b.store(_convolved(b, factors, shift, numbers[j::-1], b.gep(lost, place)), b.gep(target, place))
 
 
 @returns(lambda pointer: types.UniTuple(pointer.dtype, _size(pointer) + 1))

@@ -49,8 +49,8 @@ from logesp._methods.simd.vector import (
     width,
 )
 
-#: With more among the few, it takes a second, centred product to keep the derivatives from cancelling.
-_MAX_UNCENTRED = 8
+#: Derivatives cancel to about few² units. So with more among the few, a second, centred product is taken.
+_MAX_UNCENTRED = 3
 #: A derivative may be this many times its value, which may itself be near the largest float32.
 _HEADROOM = 256.0
 #: As `arrangement` takes it, for one lane.
@@ -116,7 +116,7 @@ def solve_rows(batch: Batch) -> int:
     pairs = view(offset(vector, buffer_size(n)), (like, like))
     rows, starts, largest = local(np.int64, MAX_LANES), local(np.int64, MAX_LANES), local(like, MAX_FEW)
     moves = local(numbers, MOVES_SPACE)
-    many = few = Side(pairs, pairs, pairs, pairs, 0, 0)
+    many = few = Side(pairs, pairs, pairs, pairs, pairs, 0, 0)
 
     first: Any = np.int64(0)
     while first < batch.pending.size:

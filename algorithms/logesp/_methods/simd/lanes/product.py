@@ -17,7 +17,6 @@ from logesp._methods.simd.lanes.blocks import (
     multiply_block,
     no_sums,
     read_block,
-    recentred,
     scaled,
 )
 from logesp._methods.simd.vector import Pointer, offset, opaque
@@ -31,12 +30,13 @@ class Side(NamedTuple):
 
     ``kept`` holds each block's polynomial, and then the terms in which the score stays. ``prefixes`` has the
     product before each block and after the last, up to ``degree``, with a block of zeros round each.
-    With derivatives, ``shifts`` has a number for each block, by which that block's are `recentred`.
+    With derivatives, `convolved` needs ``shifts``, one for each block, and ``lost``, one for each degree.
     """
 
     weights: Pointer
     kept: Pointer
     shifts: Pointer
+    lost: Pointer
     prefixes: Pointer
     size: int
     degree: int
@@ -70,11 +70,17 @@ def scale_of(side: Side) -> float:
 @kernel
 def side_at(weights: Pointer, space: Pointer, size: int, degree: int) -> Side:
     shifts, blocks = offset(space, whole_blocks(size)), whole_blocks(size) // block_size(space)
-    side = Side(weights, space, shifts, offset(shifts, blocks), size, degree)
-    for i in range(block_size(space) + (blocks + 1) * (degree + 2 + block_size(space))):
+    lost = offset(shifts, blocks)
+    side = Side(weights, space, shifts, lost, offset(lost, degree + 1), size, degree)
+    for i in range((blocks + 2) * (degree + 2 + block_size(space))):
         shifts[i] = constant(space, 0.0)
-    _prefix(side, 0)[0] = constant(space, 1.0)
     return side
+
+
+@inline
+def _clear_lost(side: Side) -> None:
+    for j in range(side.degree + 1 if block_size(side.kept) < BLOCK else 0):
+        opaque(side.lost)[j] = constant(side.lost, 0.0)
 
 
 @kernel
@@ -83,6 +89,11 @@ def multiply(side: Side) -> Pointer:
     size, after = block_size(side.kept), _prefix(side, 0)
     for i in range(side.size, blocks_of(side) * size):
         opaque(side.weights)[i] = constant(after, 0.0)
+    _clear_lost(side)
+    # The caller may have used up the last product, which with no blocks is also the first.
+    after[0] = constant(after, 1.0)
+    for j in range(blocks_of(side) * size + 1, side.degree + 1):
+        opaque(_prefix(side, blocks_of(side)))[j] = constant(after, 0.0)
     for i in range(blocks_of(side)):
         polynomial, shift, before, after = (
             offset(side.kept, i * size),
@@ -92,9 +103,9 @@ def multiply(side: Side) -> Pointer:
         )
         multiply_block(offset(side.weights, i * size), polynomial)
         block, reach = read_block(polynomial), min(side.degree, (i + 1) * size)
-        convolve_edge(block, shift, before, after, reach, 1)
+        convolve_edge(block, shift, before, after, side.lost, reach, 1)
         for j in range(size, reach + 1):
-            after[j] = recentred(convolved(block, opaque(offset(before, j)), -1), shift)
+            after[j] = convolved(block, shift, opaque(offset(before, j)), offset(side.lost, j), -1)
     for j in range(side.degree + 1 if scale_of(side) < 1 else 0):
         after[j] = scaled(opaque(after)[j], SHRINK)
     return after
@@ -104,6 +115,7 @@ def multiply(side: Side) -> Pointer:
 def pull_back(side: Side, suffix: Pointer) -> None:
     """Split Σ suffix[j]·(coefficient j) in two for each weight. ``suffix`` ends in zeros, and is used up."""
     size = block_size(suffix)
+    _clear_lost(side)
     for i in range(blocks_of(side) - 1, -1, -1):
         before, reach, outside = _prefix(side, i), min(side.degree, i * size), no_sums(suffix)
         for j in range(reach, -1, -1):
@@ -111,7 +123,7 @@ def pull_back(side: Side, suffix: Pointer) -> None:
         block, shift = read_block(offset(side.kept, i * size)), side.shifts[i]
         if i:
             for j in range(min(reach, side.degree - size) + 1):
-                suffix[j] = recentred(convolved(block, opaque(offset(suffix, j)), 1), shift)
-            end = offset(suffix, side.degree)
-            convolve_edge(block, shift, end, end, side.degree if reach > side.degree - size else -1, -1)
+                suffix[j] = convolved(block, shift, opaque(offset(suffix, j)), offset(side.lost, j), 1)
+            end, last = offset(suffix, side.degree), side.degree if reach > side.degree - size else -1
+            convolve_edge(block, shift, end, end, offset(side.lost, side.degree), last, -1)
         leave_each_out(offset(side.weights, i * size), outside, offset(side.kept, i * size))

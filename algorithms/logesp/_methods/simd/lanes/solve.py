@@ -187,7 +187,7 @@ def solve_rows(batch: Batch) -> int:
         local(like, 1),
     )
     moves, moved = local(numbers, MOVES_SPACE), 0
-    many = few = Side(weights, offset(weights, buffer_size(n)), weights, weights, 0, 0)
+    many = few = Side(weights, offset(weights, buffer_size(n)), weights, weights, weights, 0, 0)
 
     first: Any = np.int64(0)  # A literal would have its callees compiled twice.
     while first < batch.pending.size:
