@@ -51,7 +51,7 @@ def evaluate(
 ) -> Any:
     """Solve for the ``part`` that is wanted."""
     ops, want_grad = operations_for(scores), bool(want_grad)
-    if ops.is_sharded:
+    if ops.is_sharded(scores):
 
         def in_this_process(own: Array, asked: Query) -> Any:
             arguments = asked.k, asked.tau, axis, method, want_grad, asked.operands, asked.parameters
@@ -109,7 +109,7 @@ def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any, method: 
     if not isinstance(method, str) or method not in ("auto", "simd", "cupy"):
         raise ValueError(f"method={method!r} makes no draws; use 'auto', 'simd' or 'cupy'")
     ops, size = operations_for(scores), _validate.sample_shape(size)
-    if ops.is_sharded:
+    if ops.is_sharded(scores):
 
         def in_this_process(own: Array, k: Any, tau: Any, seeds: Any) -> Array:
             return draw(own, k, tau, size, seeds, axis, method)

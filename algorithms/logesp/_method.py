@@ -41,7 +41,7 @@ def in_this_environment(pip_command: str) -> str:
     return f"{shlex.quote(str(python))} -m {pip_command}"
 
 
-def _is_installed(package: str) -> bool:
+def is_installed(package: str) -> bool:
     try:
         return sys.modules.get(package) is not None or find_spec(package) is not None
     except ImportError:  # An import hook forbids it.
@@ -133,7 +133,7 @@ class Method:
     def why_unavailable(self) -> str | None:
         """Why the method cannot run on this machine and what would help, or None if it can."""
         for package in self.needs:
-            if not _is_installed(package):
+            if not is_installed(package):
                 command = in_this_environment(self.install)
                 return f"{package} is not installed; in a clone of logesp, run: {command}"
         return self.hardware_fault()

@@ -218,7 +218,9 @@ def test_second_derivatives_never_run_the_plain_operations(monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize(("n", "k", "tau"), [(7, 3, 1.0), (40, 30, 1e-30), (150, 80, 1.0), (270, 5, 0.01), (270, 12, 30.0)])
+@pytest.mark.parametrize(
+    ("n", "k", "tau"), [(7, 3, 1.0), (40, 30, 1e-30), (150, 80, 1.0), (270, 5, 0.01), (270, 12, 30.0)]
+)
 def test_the_loss(dtype, family, n, k, tau):
     (scores, _, _, (labels,), (alpha,)), _ = with_labels(
         generate(family, n, k, tau, np.dtype(dtype).name), k, tau

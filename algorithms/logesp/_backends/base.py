@@ -26,8 +26,6 @@ class Operations(ABC):
 
     #: The module that has the library's ``asarray``, ``moveaxis`` and ``broadcast_to``.
     xp: Any
-    #: Whether an array is spread over processes. It is then solved by ``solve_shards`` and ``sample_shards``.
-    is_sharded = False
 
     @abstractmethod
     def default_method(self, scores: Array) -> str:
@@ -40,6 +38,10 @@ class Operations(ABC):
     def stored_scores(self, scores: Any, method: str, per_score: bool) -> tuple[Array, Any]:
         """The same, but left in half precision if the method's kernels read that and can write the result."""
         return self.working_scores(scores)
+
+    def is_sharded(self, scores: Any) -> bool:
+        """Whether their type spreads them over devices. They then go to `solve_shards` or `sample_shards`."""
+        return False
 
     def chooses_late(self, scores: Array) -> bool:
         """Whether ``solve`` is to be given "auto" itself, and so choose by what can run on this machine."""
@@ -142,7 +144,7 @@ class Operations(ABC):
         form: Form,
         method: str,
     ) -> Any:
-        """Apply ``solve``, a public function, to this process's rows. The query is as the user gave it."""
+        """Apply ``solve``, a public function, to rows that are not. The query is as the user gave it."""
         raise NotImplementedError
 
     def sample_shards(

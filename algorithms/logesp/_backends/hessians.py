@@ -40,7 +40,8 @@ def matrices(ops: Operations, method: str, rows: Array, query: Query) -> Array:
     if not (count and n):
         return ops.broadcast_to(ops.solve_empty(rows, query, True)[1][:, None], (count, n, n))  # type: ignore[index]
     place = ops.reals("place", np.arange(n), rows)
-    identity, is_upper = ops.reals("vector", place[:, None] == place, rows), place[:, None] <= place
+    down, across = place[:, None], place[None]
+    identity, is_upper = ops.reals("vector", down == across, rows), (down <= across)[None]
     step, parts = max(_AT_A_TIME // (n * n), 1), []
     for start in range(0, count, step):
         own, k = rows[start : start + step], query.k

@@ -32,7 +32,7 @@ class Autodiff(ABC):
 
     @abstractmethod
     def positions(self, rows: Array) -> Array:
-        """The integers from 0 to n − 1."""
+        """A row of the integers from 0 to n − 1."""
 
     @abstractmethod
     def over_tau(self, gaps: Array, tau: Any) -> Array:

@@ -31,10 +31,10 @@ def largest(ad: Autodiff, split: Split) -> Array:
     """A mask of k largest scores: of those tied at the k-th place, the first."""
     is_tied = (split.shares > 0) & (split.shares < 1)
     places = ad.wide(ad.xp.where(is_tied, split.shares, 0.0)).sum(1)[:, None].round()
-    return (split.shares == 1) | (is_tied & (is_tied.cumsum(1) <= places))
+    return (split.shares == 1) | (is_tied & (ad.wide(is_tied).cumsum(1) <= places))
 
 
 def centred(ad: Autodiff, rows: Array, split: Split, tau: Any) -> Array:
     """x = (s − c)/τ in the wide dtype. It has no derivative where it is infinite."""
-    x = ad.over_tau(ad.wide(rows) - split.centre, tau)
+    x = ad.over_tau(ad.wide(rows) - ad.wide(split.centre), tau)
     return ad.xp.where(ad.xp.isinf(x), ad.constant(x), x)

@@ -38,4 +38,4 @@ def _log_softmax(ad: Autodiff, solve: Solve, x: Array, k: Any) -> Array:
     near = xp.where(xp.isinf(x), x, ad.clamped(x, far_tail))
     pi: Any = solve(near, Query(F, k, 1.0), True)[1]
     log_pi = xp.log(xp.where(pi > 0, pi, 1.0))
-    return xp.where(pi > 0, log_pi + xp.where(x < near, x - near, 0.0), -math.inf)
+    return xp.where(pi > 0, log_pi + xp.where(x < near, x + far_tail, 0.0), -math.inf)

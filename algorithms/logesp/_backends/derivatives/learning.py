@@ -26,7 +26,9 @@ def solve_with_derivatives(
     xp, quantity, parameters = ad.xp, query.quantity, query.parameters
     if quantity.name == LOSS.name and _differs(parameters[0], fixed.parameters[0]):
         change = ad.like(ad.variation(parameters[0]), rows)
-        rows = rows - _is_label(ad, rows, fixed) * (_orders(ad, rows, fixed) * change)
+        rows = rows - xp.where(
+            _is_label(ad, rows, fixed), ad.like(_orders(ad, rows, fixed), rows) * change, 0.0
+        )
     if not _differs(query.tau, fixed.tau):
         return solve(rows, fixed, want_grad)
 
@@ -60,8 +62,10 @@ def _is_label(ad: Autodiff, rows: Array, query: Query) -> Array:
     return ad.positions(rows) == ad.beside(query.operands[0], rows)[:, None]
 
 
-def _orders(ad: Autodiff, rows: Array, query: Query) -> Any:
-    return query.k if isinstance(query.k, int) else ad.beside(query.k, rows)[:, None]
+def _orders(ad: Autodiff, rows: Array, query: Query) -> Array:
+    """A column of k, in the wide dtype."""
+    ones = ad.xp.ones_like(ad.wide(rows[:, :1]))
+    return ones * (query.k if isinstance(query.k, int) else ad.wide(ad.beside(query.k, rows))[:, None])
 
 
 class _Gaps:
@@ -69,11 +73,12 @@ class _Gaps:
 
     def __init__(self, ad: Autodiff, solve: Solve, rows: Array, query: Query) -> None:
         self.ad, self.solve, self.rows, self.query = ad, solve, rows, query
-        chosen = query.operands[0] != 0 if query.quantity.name == LOG_PROB.name else None
+        is_log_prob = query.quantity.name == LOG_PROB.name
+        chosen = query.operands[0] != ad.xp.zeros_like(query.operands[0]) if is_log_prob else None
         self.split = split_at(ad, solve, rows, query.k if chosen is None else chosen.sum(1))
         self.gaps = rows - self.split.centre
         # A far score matters only to a logarithm. Elsewhere its gap could overflow, and then meet a 0.
-        self.matters = abs(self.gaps) <= FAR * query.tau
+        self.matters = ad.wide(abs(self.gaps)) <= FAR * query.tau
         if chosen is not None:
             self.matters = self.matters | (ad.beside(chosen, rows) != (self.gaps > 0))
         elif query.quantity.name == LOG_SOFTMAX.name:
@@ -102,9 +107,9 @@ class _LossGaps(_Gaps):
         self.is_label, self.orders = _is_label(ad, rows, query), _orders(ad, rows, query)
         self.split = split_at(ad, solve, xp.where(self.is_label, -math.inf, rows), query.k)
         own = ad.wide(xp.where(self.is_label, rows, 0.0).sum(1)[:, None])
-        self.margins = (self.split.centre - own) + xp.ones_like(own) * self.orders * query.parameters[0]
+        self.margins = (ad.wide(self.split.centre) - own) + self.orders * query.parameters[0]
         self.gaps = xp.where(self.is_label, -ad.like(self.margins, rows), rows - self.split.centre)
-        self.matters = abs(self.gaps) / self.orders <= FAR * query.tau
+        self.matters = ad.wide(abs(self.gaps)) / self.orders <= FAR * query.tau
 
     def smoothing(self) -> Callable[[Array], Array]:
         """The loss, less its hinge where that is active, over τ."""

@@ -23,7 +23,8 @@ from logesp._quantities import Operand, Query
 
 
 class _DTensors(Tensors):
-    is_sharded = True
+    def is_sharded(self, scores: Any) -> bool:
+        return True
 
     def whole(self, array: Any) -> Any:
         return array.full_tensor() if isinstance(array, DTensor) else array

@@ -9,8 +9,8 @@ import numpy as np
 
 from logesp import _validate
 from logesp._backends import draws
-from logesp._backends.base import Operations
-from logesp._backends.jax import host, rules  # noqa: F401  (``rules`` registers them.)
+from logesp._backends.base import Form, Operations
+from logesp._backends.jax import explicit_axes, host, rules  # noqa: F401  (``rules`` registers them.)
 from logesp._backends.jax.primitive import placed, solve
 from logesp._method import Array, Result
 from logesp._quantities import SAMPLE, Query
@@ -97,6 +97,22 @@ class _Jax(Operations):
         return solve(method, rows, Query(SAMPLE, orders, tau, (halves.reshape(-1, 2),)), False)[0].reshape(
             whole
         )
+
+    def is_sharded(self, scores: Array) -> bool:
+        return bool(explicit_axes.mesh_of(scores).explicit_axes)
+
+    def solve_shards(
+        self, solve: Callable[..., Any], scores: Array, query: Query, axis: Any, form: Form, method: str
+    ) -> Any:
+        def with_auto_axes(rows: Array, *arguments: Any) -> Any:
+            return solve(rows, Query(query.quantity, *arguments))
+
+        return explicit_axes.call(with_auto_axes, scores, query[1:], axis, form)
+
+    def sample_shards(
+        self, draw: Callable[..., Array], scores: Array, query: Query, axis: Any, size: Any, rng: Any
+    ) -> Array:
+        return explicit_axes.call(draw, scores, (query.k, query.tau, rng), axis, "scores")
 
     def result(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else array.astype(dtype)

@@ -25,7 +25,7 @@ class _Jax(Autodiff):
         return array.astype(rows.dtype)
 
     def positions(self, rows: Array) -> Array:
-        return jnp.arange(rows.shape[1])
+        return jnp.arange(rows.shape[1])[None]
 
     def over_tau(self, gaps: Array, tau: Any) -> Array:
         """JAX flushes subnormal numbers, so a τ under the least normal one counts as 0."""
@@ -33,7 +33,7 @@ class _Jax(Autodiff):
         tau = jnp.asarray(min(tau, float(limits.max)) if isinstance(tau, float) else tau, gaps.dtype)
         tau, is_positive = jnp.where(tau >= limits.tiny, tau, 1.0), tau >= limits.tiny
         # An infinite quotient must stay out of the derivative in τ, where it would meet a 0.
-        divides = is_positive & jnp.isfinite(self.constant(gaps / tau))
+        divides = is_positive & ~jnp.isinf(self.constant(gaps / tau))
         limit = jnp.where(gaps > 0, jnp.inf, jnp.where(gaps < 0, -jnp.inf, self.constant(gaps)))
         # JAX's derivative of a quotient forms τ⁻², which may overflow. So τ varies only in a factor of 1.
         fixed = self.constant(tau)

@@ -50,7 +50,13 @@ def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
     static = tuple(number if isinstance(number, int | float) else None for number in numbers)
     arrays = (number for number, own in zip(numbers, static, strict=True) if own is None)
     call = Call(query.quantity.name, method, want_grad, static)
-    value, *grad = SOLVE.bind(rows, *map(jnp.asarray, (*query.operands, *arrays)), call=call)
+    arguments = [rows, *map(jnp.asarray, (*query.operands, *arrays))]
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        # Under shard_map each must vary over every axis that another does. Any of JAX's own operations sees
+        # to that, and the compiler drops this one.
+        flag = jnp.stack([jnp.zeros_like(each, bool, shape=()) for each in arguments]).any()
+        arguments = [jnp.where(flag, jnp.zeros_like(each), each) for each in arguments]
+    value, *grad = SOLVE.bind(*arguments, call=call)
     return value, grad[0] if grad else None
 
 
@@ -81,8 +87,6 @@ def _run(*arguments: Array, call: Call) -> list[Array]:
 
 
 def _results_like(call: Call, rows: Array, *others: Array) -> list[Array]:
-    """Their shapes and dtypes; and under shard_map, that they vary wherever an argument does."""
-    rows = rows + sum(each.sum().astype(rows.dtype) for each in others)
     if call.quantity is SAMPLE:
         return [rows > 0]
     return [rows if call.quantity.per_score else rows.sum(1), *[rows] * call.want_grad]

@@ -42,7 +42,7 @@ def _hessian_times(method: str, rows: Array, query: Query, vector: Array) -> Arr
         query = query._replace(quantity=query.quantity.hessian, operands=(*query.operands, vector))  # type: ignore[arg-type]
         return solve(method, rows, query, False)[0]
     # That of −F/τ; or 0, if the subset holds a masked score.
-    chosen = query.operands[0] != 0
+    chosen = query.operands[0].astype(bool)
     product = solve(method, rows, Query(HESSIAN, chosen.sum(1), query.tau, (vector,)), False)[0]
     is_possible = ~(chosen & (rows == -jnp.inf)).any(1, keepdims=True)
     inverse = AUTODIFF.like(AUTODIFF.over_tau(jnp.ones(()), query.tau), rows)

@@ -25,7 +25,7 @@ class _Autograd(Autodiff):
         return array.to(rows.device, rows.dtype)
 
     def positions(self, rows: Tensor) -> Tensor:
-        return torch.arange(rows.shape[1], device=rows.device)
+        return torch.arange(rows.shape[1], device=rows.device)[None]
 
     def over_tau(self, gaps: Tensor, tau: Any) -> Tensor:
         gaps = gaps.double()

@@ -68,7 +68,8 @@ class _Value(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, vector: Tensor, *unused: Any) -> Tensor:
-        return (vector * _Value.gradient(ctx)).sum(-1)
+        grad = _Value.gradient(ctx)
+        return (vector.to(grad.dtype) * grad).sum(-1)
 
 
 class _EagerValue(torch.autograd.Function):

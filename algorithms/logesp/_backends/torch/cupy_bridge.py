@@ -10,6 +10,7 @@ from torch import Tensor
 
 from logesp import _dispatch, _validate
 from logesp._backends.torch import internals
+from logesp._method import is_installed
 from logesp._methods.cupy.variants import MAX_CLASSES
 from logesp._quantities import F, Query
 
@@ -36,7 +37,7 @@ def can_solve(scores: Tensor) -> bool:
 @cache
 def _works_on(device: int) -> bool:
     """A CuPy that is too old, or lacks its compiler, must not break a call that did not ask for it."""
-    if torch.version.hip or not _dispatch.find("cupy").available:
+    if torch.version.hip or not is_installed("cupy"):
         return False
     try:
         solve(

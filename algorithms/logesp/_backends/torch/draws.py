@@ -38,7 +38,7 @@ def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, m
         seeds = seeds_of(rng, shape, scores.device if method == "cupy" else "cpu")
     else:
         seeds = torch.arange(math.prod(shape), device="cpu").reshape(shape)
-    numbers = ops.pack(Settings(SAMPLE.name, k, tau, (), "auto")).detach()
+    numbers = ops.pack(Settings(SAMPLE.name, k, tau, (), "auto"))
     operator = _sample if is_plain(scores) and not scores.is_meta else torch.ops.logesp.sample
     return operator(scores.detach(), seeds, orders, k, numbers, seed, method)
 

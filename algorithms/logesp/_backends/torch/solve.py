@@ -34,6 +34,11 @@ def at_least_float(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.dtype in HALVES else tensor
 
 
+def lacks_float64(tensor: Tensor) -> bool:
+    """Whether its device does, as Apple's GPUs and some of Intel's do."""
+    return tensor.is_mps or (tensor.is_xpu and not torch.xpu.get_device_properties(tensor.device).has_fp64)
+
+
 def _query(
     quantity: Quantity, n: int, operands: tuple[Any, ...], orders: Tensor | None, settings: Settings
 ) -> Query:
@@ -103,8 +108,8 @@ def _of_log_prob(of_f: Any, scores: Tensor, chosen: Any, settings: Settings, *ve
 def _solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
     is_fused, n = cupy_bridge.serves(method, scores), scores.shape[-1]
     method = "cupy" if is_fused else "torch" if method == "auto" and not scores.is_cpu else method
-    # Apple's GPUs have no float64, in which the torch method works.
-    if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not scores.is_mps):
+    # The torch method works in float64.
+    if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)):
         if query.operands and query.operands[0].is_cpu:
             query.check_operands(n, _to_host)
         # A copy to the host must be waited for.
@@ -134,7 +139,7 @@ def plain_derivative(
     """
     if settings.quantity == LOG_PROB.name:
         return _of_log_prob(plain_derivative, scores, operand, settings, *vectors)
-    if scores.is_mps:
+    if lacks_float64(scores):
         on_cpu = (vector.cpu() for vector in vectors)
         return plain_derivative(scores.cpu(), operand, orders, settings, *on_cpu).to(scores.device)
     n = scores.shape[-1]

@@ -25,7 +25,7 @@ from logesp._backends.torch.context import (
 )
 from logesp._backends.torch.exported import solve_exported
 from logesp._backends.torch.hessian import multiply_eagerly
-from logesp._backends.torch.solve import HALVES, Settings, at_least_float, solve
+from logesp._backends.torch.solve import HALVES, Settings, at_least_float, lacks_float64, solve
 from logesp._method import IGNORED, Array, Result
 from logesp._quantities import HESSIAN, LOSS, F, Query
 
@@ -47,7 +47,8 @@ class Tensors(Operations):
         if scores.is_complex():
             raise TypeError(f"scores must be real numbers, such as float32 or float64, not {scores.dtype}")
         if not scores.is_floating_point():
-            return scores.double(), torch.float64
+            dtype = torch.float32 if lacks_float64(scores) else torch.float64
+            return scores.to(dtype), dtype
         return scores.float(), torch.float32 if _is_under_autocast(scores) else scores.dtype
 
     def stored_scores(self, scores: Tensor, method: str, per_score: bool) -> tuple[Tensor, torch.dtype]:
@@ -152,8 +153,8 @@ class Tensors(Operations):
         fixed = Query(
             query.quantity, query.k, _fixed(query.tau), query.operands, tuple(map(_fixed, query.parameters))
         )
-        # It works on matrices and in float64, which Apple's GPUs lack.
-        matrix = (rows.cpu() if rows.is_mps else rows).flatten(0, -2)
+        # It works on matrices and in float64.
+        matrix = (rows.cpu() if lacks_float64(rows) else rows).flatten(0, -2)
         query, fixed = (each.moved(lambda a: a.flatten(0, 1) if a.ndim > 2 else a) for each in (query, fixed))
         value, grad = solve_with_derivatives(
             AUTOGRAD, partial(_solve_in_scores, method), matrix, query, fixed, want_grad
@@ -171,7 +172,7 @@ class Tensors(Operations):
     def sample(
         self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str
     ) -> Tensor:
-        return draws.sample(scores, k, tau, shape, rng, method)
+        return draws.sample(scores, k, _fixed(tau), shape, rng, method)
 
     def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
         if is_plain(rows):  # No method will run, and so none will check them.
@@ -237,7 +238,7 @@ def _solve_in_scores(method: str, rows: Tensor, query: Query, want_grad: bool) -
         return value, None
     rows = at_least_float(rows)
     change = variation_of(
-        AUTOGRAD, partial(_solve_in_scores, method), rows.cpu() if rows.is_mps else rows, query
+        AUTOGRAD, partial(_solve_in_scores, method), rows.cpu() if lacks_float64(rows) else rows, query
     )
     return value + change.to(rows.device), None
 

@@ -41,10 +41,10 @@ def _fault() -> str | None:
         if cupy.cuda.runtime.getDeviceCount():
             return None
         fault = "CuPy finds no GPU"
-    except ImportError as error:
-        fault = f"CuPy cannot be imported ({' '.join(str(error.__cause__ or error).split())})"
     except RuntimeError as error:
         fault = f"CuPy finds no GPU ({error})"
+    except Exception as error:  # Beside a NumPy or a CUDA that does not suit it, it raises several kinds.
+        fault = f"CuPy cannot be imported ({' '.join(str(error.__cause__ or error).split())})"
     command = in_this_environment(_INSTALL)
     return f"{fault}; it needs an NVIDIA GPU, its driver and, in a clone of logesp: {command}"
 

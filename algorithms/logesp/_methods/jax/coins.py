@@ -41,10 +41,10 @@ class Coins:
 
     def given(self, heads: Array) -> tuple[Array, Array]:
         """P(N = heads); and each angle's share of it, as real and imaginary parts on a second axis."""
-        phase = self.phase - (heads - count(self.is_high)).astype(self.phase.dtype) * self.angles
+        phase = self.phase - (heads - count(self.is_high)).astype(self.phase.dtype)[None] * self.angles
         terms = jnp.stack([self.size * jnp.cos(phase), self.size * jnp.sin(phase)], 1)
         whole = terms[:, 0].sum(0)
-        return whole * 2 / self.period, terms / whole
+        return whole * 2 / self.period, terms / whole[None, None]
 
     def correction(self, shares: Array) -> Array:
         """What knowing N adds to each coin's chance of heads, over the coin's variance."""
@@ -94,4 +94,4 @@ def _angles(variance: Array, n: int) -> tuple[Array, Array]:
     # magnify the aliases, so those are put further out.
     angles = int(min(reach(decay / 2, decay), n) / 2) + 1
     period = jnp.where(variance > decay / 2, reach(variance, 1.25 * decay), 2 * angles)
-    return jnp.arange(1, 2 * angles, 2, variance.dtype)[:, None, None] * (jnp.pi / period), period
+    return jnp.arange(1, 2 * angles, 2, variance.dtype)[:, None, None] * (jnp.pi / period)[None], period

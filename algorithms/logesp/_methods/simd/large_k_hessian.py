@@ -25,6 +25,7 @@ from logesp._methods.simd.spectrum import IMAG, REAL, SIN, SIN2_HALF, Spectrum
 from logesp._methods.simd.tilt import SPREAD, find_tilt
 from logesp._methods.simd.vector import (
     Pointer,
+    by_precision,
     clear,
     count,
     fourfold,
@@ -116,7 +117,8 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
         if math.isnan(census.low_v):
             return False
         spectrum, near_count, _ = invert(space, n, k, census, 2 * SPREAD)
-        centre_direction(space.weights, direction, n)
+        if by_precision(direction, False, True):  # The spectrum has no digits to spare for that cancelling.
+            centre_direction(space.weights, direction, n)
         for i in range(near_count):
             entries[i] = direction[space.places[i]]
         sum_weighted_moments(

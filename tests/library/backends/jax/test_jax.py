@@ -17,15 +17,15 @@ from logesp._backends.jax import primitive
 RNG = np.random.default_rng(0)
 #: With a mask, and a tie at the k-th place.
 SCORES = np.array([[0.3, -1.0, 2.0, 0.1, 0.5], [1.0, 1.0, 1.0, -np.inf, 0.25]])
-LABELS, CHOSEN, VECTOR = np.array([0, 4]), np.array([[1, 0, 1, 0, 0], [0, 1, 0, 0, 1]]), RNG.normal(size=5)
+CHOSEN, VECTOR = np.array([[1, 0, 1, 0, 0], [0, 1, 0, 0, 1]]), RNG.normal(size=5)
 FUNCTIONS = {
     "F": lambda s, k, tau: logesp.logsumexp_k(s, k, tau),
     "softmax": lambda s, k, tau: logesp.softmax_k(s, k, tau),
     "log_softmax": lambda s, k, tau: logesp.log_softmax_k(s, k, tau)[..., :3],
     "entropy": lambda s, k, tau: logesp.entropy_k(s, k, tau),
     "log_prob": lambda s, k, tau: logesp.log_prob_k(s, CHOSEN, tau),
-    "loss": lambda s, k, tau: logesp.topk_loss(s, LABELS, k, tau, alpha=0.6 * tau),
-    "loss_gradient": lambda s, k, tau: logesp.topk_loss(s, LABELS, k, tau, alpha=tau, return_grad=True)[1],
+    "loss": lambda s, k, tau: logesp.topk_loss(s, [0, 4], k, tau, alpha=0.6 * tau),
+    "loss_gradient": lambda s, k, tau: logesp.topk_loss(s, [0, 4], k, tau, alpha=tau, return_grad=True)[1],
     "product": lambda s, k, tau: logesp.hessian_k(s, k, tau, vector=VECTOR),
     "matrices": lambda s, k, tau: logesp.hessian_k(s, k, tau),
 }
@@ -219,11 +219,30 @@ def test_what_cannot_be_traced_is_refused_at_once(call, words):
 
 
 @pytest.mark.parametrize("name", ["F", "log_softmax", "entropy", "log_prob", "loss"])
-def test_clean_scores_make_no_nan_on_the_way(name):
-    scores = jnp.array([[1.0, 0.5, 3.0, 0.5, -1.0]] * 2)
+def test_scores_with_a_mask_make_no_nan_on_the_way(name):
     with jax.debug_nans(True):
-        found = jax.grad(weighted(FUNCTIONS[name], jnp), (0, 1))(scores, 0.5)
+        found = jax.grad(weighted(FUNCTIONS[name], jnp), (0, 1))(SINGLE, 0.5)
     assert all(jnp.isfinite(each).all() for each in found)
+
+
+@pytest.mark.parametrize("name", ["F", "softmax", "log_softmax", "entropy", "log_prob", "loss"])
+@pytest.mark.parametrize("odd", [np.nan, np.inf])
+def test_gradients_at_scores_that_are_not_finite_are_those_of_torch(name, odd):
+    scores = SINGLE.at[0, 1].set(odd)
+    found = jax.grad(weighted(FUNCTIONS[name], jnp), (0, 1))(scores, 0.5)
+    right = torch.autograd.functional.jacobian(weighted(FUNCTIONS[name], torch), tuple(doubles(scores, 0.5)))
+    assert np.isnan(found[0][0, 1]) == np.isnan(odd)
+    assert_close(found, right)
+
+
+@each_function
+@pytest.mark.parametrize("has_float64", [False, True])
+def test_nothing_is_promoted_implicitly(function, has_float64):
+    def gradients(scores, k, tau):
+        return jax.grad(weighted(function, jnp, k), (0, 1))(scores, tau)
+
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"), jax.enable_x64(has_float64):
+        assert jax.eval_shape(gradients, SINGLE, np.array([1, 2]), 0.5)[0].shape == SINGLE.shape
 
 
 @pytest.mark.parametrize("tau", [1e-20, 1e-30])
@@ -258,6 +277,40 @@ for kind in AxisType.Auto, AxisType.Explicit:
         compiled = jax.jit(own).lower(*arrays).compile()
         assert "all-gather" not in compiled.as_text()
         np.testing.assert_allclose(compiled(*arrays), right, atol=1e-6)
+
+def both(call, *arguments):
+    eager, jitted = call(*arguments), jax.jit(call)(*arguments)
+    assert jax.typeof(eager).sharding.spec == jax.typeof(jitted).sharding.spec
+    np.testing.assert_allclose(eager, jitted, atol=1e-6)
+    return eager
+
+cube = np.random.default_rng(0).normal(size=(2, 2, 4)).astype("float32")
+calls = [
+    lambda s: logesp.logsumexp_k(s, np.array([1, 2]).reshape(2, 1, 1)),
+    lambda s: logesp.topk_loss(s, 1, 1, axis=1, return_grad=True)[1],
+    jax.vmap(lambda s: logesp.softmax_k(s, 2, axis=(0, 1))),
+    jax.vmap(lambda s: logesp.logsumexp_k(s, 2, keepdims=True), 1),
+    jax.grad(lambda s: logesp.entropy_k(s, 2).sum()),
+    lambda s: logesp.hessian_k(s, 2),
+    lambda s: logesp.sample_k(s, 2, size=3, rng=0),
+]
+expected = [call(jax.numpy.asarray(cube)) for call in calls]
+for spec in P(None, "rows", None), P(None, None, "rows"):
+    sharded = jax.device_put(cube, NamedSharding(mesh, spec))
+    assert logesp.softmax_k(sharded, 2).sharding.spec == spec
+    with jax.set_mesh(mesh):
+        for call, right in zip(calls, expected):
+            np.testing.assert_allclose(both(call, sharded), right, atol=1e-6)
+with jax.set_mesh(mesh):
+    row = jax.device_put(np.float32([[0.5, -1, 2, 0.25]]), P(None, "rows"))
+    in_tau = jax.grad(lambda tau, s: (logesp.softmax_k(s, 2, tau) * np.float32([[1, -2, 0.5, 3]])).sum())
+    np.testing.assert_allclose(both(in_tau, 1.0, row), -0.3834019, rtol=1e-5)
+    own = lambda s, k: logesp.softmax_k(s, k[0])[None, :, 0]
+    mapped = jax.shard_map(own, mesh=mesh, in_specs=(P(), P("rows")), out_specs=P("rows"))
+    orders = jax.device_put(np.int32([1, 3]), P("rows"))
+    found = jax.jit(jax.grad(lambda s, k: mapped(s, k).sum()))(scores, orders)
+right = sum(logesp.hessian_k(scores, k)[:, 0] for k in (1, 3))
+np.testing.assert_allclose(found, right, atol=1e-6)
 second = jax.device_put(scores, jax.devices()[1])
 assert logesp.logsumexp_k(second, 2).devices() == second.devices()
 """

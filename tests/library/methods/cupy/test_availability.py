@@ -33,8 +33,12 @@ assert main([]) == 1
         (None, "cupy is not installed"),
         (NO_DRIVER, "CuPy finds no GPU (cudaErrorInsufficientDriver)"),
         ("raise ImportError('libcudart.so is missing')", "CuPy cannot be imported (libcudart.so is missing)"),
+        (
+            "raise ValueError('numpy.dtype size changed')",
+            "CuPy cannot be imported (numpy.dtype size changed)",
+        ),
     ],
-    ids=["no CuPy", "no driver", "broken CuPy"],
+    ids=["no CuPy", "no driver", "broken CuPy", "CuPy for another NumPy"],
 )
 def test_the_reason_and_the_remedy(tmp_path, cupy, reason):
     if cupy:

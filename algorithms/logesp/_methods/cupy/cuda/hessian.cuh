@@ -25,11 +25,12 @@ struct Magnification {
     INLINE Work restored(Work product) const { return product * gain * gain; }
 };
 
-// The vector, at a size of about 1.
+// The vector, at a size of about 1, less a mean, which the Hessian ignores.
 template <class Real, class Work, int Lanes>
 struct Direction {
     const Row<Real, Work, Lanes>& vector;
     Magnification<Work> scale;
+    Work mean = Work(0);
 
     INLINE Direction(const Row<Real, Work, Lanes>& row, const Row<Real, Work, Lanes>& vector, double divisor)
         : vector(vector) {
@@ -41,7 +42,21 @@ struct Direction {
         scale = {row.team.reduce(size, [](Work a, Work b) { return fmax(a, b); }), divisor};
     }
 
-    INLINE Work at(Place place) const { return scale.reduced(vector.at(place)); }
+    // Take out the mean by variance. The two terms would cancel it, but in double they have no digits to spare.
+    INLINE void centre(const Row<Real, Work, Lanes>& row, const Tilt<Work>& tilt) {
+        Sums<float, 2> sums{};
+        in_batches(row, [&](Place, const Work* scores, const Work* entries) {
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                const float v = Coin<float>(exp2(minus_magnitude(float(tilt.log_odds_against(scores[i]))))).v;
+                sums = {sums.at[0] + v, fma(v, float(entries[i]), sums.at[1])};
+            }
+        });
+        sums = row.team.sum(sums);
+        mean += Work(quotient(sums.at[1], sums.at[0] + float(0x1p-100)));
+    }
+
+    INLINE Work at(Place place) const { return scale.reduced(vector.at(place)) - mean; }
 
     // Call visit(first, scores, entries). An infinite score's entry is 0, whatever the vector holds there.
     template <class Visit>
@@ -52,7 +67,7 @@ struct Direction {
 #pragma unroll
             for (int i = 0; i < BATCH; ++i) {
                 const bool is_finite = magnitude(scores[i]) < infinity<Work>();
-                entries[i] = is_finite ? scale.reduced(entries[i]) : Work(0);
+                entries[i] = is_finite ? scale.reduced(entries[i]) - mean : Work(0);
             }
             visit(first, scores, entries);
         });
@@ -205,12 +220,13 @@ struct Hessian {
         // No small step would change the subset.
         if (bracket.low == infinity<Work>() || leaves_no_choice(bracket, k, tau)) return row.fill(out, 0);
 
-        const Vector direction(row, vector, batch.divisor);
+        Vector direction(row, vector, batch.divisor);
         // If need be a second tilt, one place further down, solves the scores from the k-th largest up again.
 #pragma unroll 1
         for (bool is_second = false;; is_second = true) {
             const Scale<Work> scale(is_second ? bracket.next(k) : bracket.low, tau);
             const Tilt<Work> tilt = find_tilt(row, scale, k + (is_second ? 0.5 : -0.5), first_tilt(bracket, k, scale));
+            if constexpr (IS_DOUBLE<Work>) direction.centre(row, tilt);
             sum_moments(row, tilt, false, shared.moments, shared.near);
             const Place near_count = shared.near.count;
             if (team.is_leading()) {

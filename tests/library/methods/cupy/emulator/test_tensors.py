@@ -119,3 +119,13 @@ def test_draws_are_made_in_place_only_when_asked_for():
     assert logesp.sample_k(ROWS, 5, rng=3, method="cupy").tolist() == on_array.tolist()
     assert logesp.sample_k(ROWS[:0], 5, method="cupy").shape == (0, 70)
     assert logesp.sample_k(ROWS, 5, rng=3).tolist() == logesp.sample_k(ROWS.numpy(), 5, rng=3).tolist()
+
+
+@pytest.mark.parametrize("k", [5, 40])
+def test_the_hessian_of_the_loss(k):
+    def product(method):
+        leaf = ROWS.double().requires_grad_()
+        grad = logesp.topk_loss(leaf, LABELS, k, method=method, return_grad=True)[1]
+        return torch.autograd.grad(grad, leaf, ROWS.double().cos())[0]
+
+    torch.testing.assert_close(product("cupy"), product("simd"), rtol=1e-12, atol=1e-17)

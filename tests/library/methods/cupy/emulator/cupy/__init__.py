@@ -18,7 +18,7 @@ linspace log log1p log2 max maximum min minimum moveaxis ones ones_like power re
 sqrt stack sum take take_along_axis unstack vecdot where zeros zeros_like"""
 globals().update({name: lifted(getattr(np, name)) for name in _FUNCTIONS.split()})
 _TYPES = """bool bool_ complex64 complex128 dtype float16 float32 float64 int8 int16 int32 int64 intp
-uint8 uint16 uint32 uint64 integer issubdtype"""
+uint8 uint16 uint32 uint64 finfo integer issubdtype"""
 globals().update({name: getattr(np, name) for name in _TYPES.split()})
 
 
