@@ -6,6 +6,7 @@ import pickle
 import tracemalloc
 import zipfile
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -51,6 +52,7 @@ def test_a_2_gb_npy_is_not_copied(tmp_path):
         (np.array([True]), "booleans"),
         (np.array([None]), "never unpickled"),
         (np.zeros(2, "f4,f4"), "records"),
+        (np.zeros(2, ml_dtypes.bfloat16), "bfloat16.*float32"),
         (np.zeros((0, 3)), r"shape \(0, 3\)"),
         (np.array(1.5), r"shape \(\)"),
     ],

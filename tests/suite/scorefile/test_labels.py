@@ -28,7 +28,7 @@ def check(result):
     [
         ("a,b,c,label\n1.5,2.5,3.5,2\n0.5,0.25,1.5,0\n", "label"),
         ("a,b,c,gold\n1.5,2.5,3.5,2.0\n0.5,0.25,1.5,0.0\n", "gold"),
-        ("a;gold;b;c\n1,5;2;2,5;3,5\n0,5;0;0,25;1,5\n", "gold"),
+        ("a;target;b;c\n1,5;2;2,5;3,5\n0,5;0;0,25;1,5\n", "target"),
         (",0,1,2,label\n0,1.5,2.5,3.5,2\n1,0.5,0.25,1.5,0\n", "label"),
         ("0,1,2,gold\n1.5,2.5,3.5,2\n0.5,0.25,1.5,0\n", "gold"),
         ("id,gold,a,b,c\n17,2,1.5,2.5,3.5\n4,0,0.5,0.25,1.5\n", "gold"),
@@ -69,13 +69,13 @@ def test_labels_in_the_first_column(read, text):
 @pytest.mark.parametrize("save", [np.savetxt, np.save, np.savez])
 def test_a_column_stack(read, save, position):
     content = saved(save, np.insert(SCORES, position, LABELS, axis=1))
-    with pytest.raises(ScoreFileError, match=f"--labels {position} "):
-        read(content)
     check(read(content, labels=position))
     check(read(content, labels=position - 4))
-    if position:
+    if position in (1, 2):
+        assert f"whole numbers at position {position}" in read(content).description
+    for options in {0: [{}], 3: [{}, {"index": False}]}.get(position, []):
         with pytest.raises(ScoreFileError, match=f"--labels {position} "):
-            read(content, index=False)
+            read(content, **options)
     for options in [{"labels": "none"}] + [{"index": False}] * (position == 0):
         result = read(content, **options)
         assert (result.shape, result.labels) == ((2, 4), None)
@@ -139,18 +139,15 @@ def test_the_narrowest_tables(read):
 @pytest.mark.parametrize(
     ("text", "options"),
     [
-        ("a,b,y\n1.5,2.5,1\n", {}),
-        ("a,b,label\n4,5,1\n", {}),
-        ("1.5,2.5,267\n0.5,0.25,42\n", {}),
-        ("1.5,2.5,7\n0.5,0.25,3\n0.5,0.25,9\n", {}),
-        ("a,b,label\n1.5,2.5,0\n0.5,0.25,0\n", {}),
-        ("1.5,2.5,1\n0.5,0.25,-100\n0.5,0.25,nan\n", {}),
+        ("1.5,2.5,3\n0.5,0.25,1\n", {}),
+        ("1.5,2.5,101\n0.5,0.25,102\n0.5,0.25,103\n", {}),
+        ("1.5,101,2.5\n0.5,102,0.25\n0.5,103,0.25\n", {}),
+        ("".join(f"{i * i},0.5,0.25\n" for i in range(2, 14)), {}),
         ("x,1.5,2.5,1\ny,0.5,0.25,0\n", {"index": True}),
         ("1.5,2.5,1,1\n0.5,0.25,0,1\n", {"labels": -1}),
-        ("x,1.5,20,1\ny,.5,30,0\n", {"index": True, "labels": -1}),
     ],
 )
-def test_whole_numbers_that_stand_out_are_refused(read, text, options):
+def test_whole_numbers_that_could_be_labels_or_an_index_are_refused(read, text, options):
     with pytest.raises(ScoreFileError, match="holds only whole numbers"):
         read(text, **options)
 
@@ -165,21 +162,48 @@ def test_whole_numbers_that_stand_out_are_refused(read, text, options):
         "1.5,2.5,0\n0.5,0.25,0",
         "1.5,-3\n2.5,-7\n0.5,-2",
         "1.5,2.5,0\n0.5,0.25,-inf\n0.5,0.25,0",
+        "1.5,2.5,1\n0.5,0.25,1\n0.5,0.25,1",
+        "212,2.5,.3\n204,0.25,.3\n214,0.25,.3",
+        "1.5,2.5,267\n0.5,0.25,42",
     ],
 )
-def test_typed_tables_are_read_with_a_note(read, text):
+def test_other_whole_numbers_are_read_with_a_note(read, text):
     result = read(text)
     np.testing.assert_array_equal(result.scores, np.loadtxt(text.split(), delimiter=",", ndmin=2))
     assert "read the whole numbers at position" in result.description
 
 
-@pytest.mark.parametrize("name", ["label", "sample_id", "y"])
+@pytest.mark.parametrize("name", ["label", "sample_id"])
 @pytest.mark.parametrize("odd", ["-999", "-inf", "-5", "1e30"])
 def test_one_odd_value_does_not_make_a_column_scores(read, name, odd):
     text = f"a,b,c,{name}\n1.5,2.5,3.5,2\n0.5,0.2,0.1,{odd}\n0.5,0.2,0.1,1"
     with pytest.raises(ScoreFileError, match=f"--labels {name} "):
         read(text)
     assert read(text, labels="none").scores[:, -1].tolist() == [2, float(odd), 1]
+
+
+@pytest.mark.parametrize("name", ["label", "target", "id", "chat_id", "class", "y_true"])
+@pytest.mark.parametrize(
+    "column", ["NA NA", "-999 -999", "-1 -1", "0 0", "-inf 2.0", "-1001234567 -1001234599"]
+)
+def test_a_name_decides_whatever_the_column_holds(read, name, column):
+    pairs = list(zip(column.split(), ("1.5,2.5,3.5", "0.5,0.25,1.5"), strict=True))
+    first = f"{name},a,b,c\n" + "".join(f"{cell},{row}\n" for cell, row in pairs)
+    assert read(first).scores.tolist() == SCORES
+    assert "--no-index reads it as scores" in read(first).description
+    last = f"a,b,c,{name}\n" + "".join(f"{row},{cell}\n" for cell, row in pairs)
+    with pytest.raises(ScoreFileError, match=f"named like labels or ids.*--labels {name} "):
+        read(last)
+    assert read(first, index=False).shape == read(last, labels="none").shape == (2, 4)
+
+
+def test_large_logits_in_bfloat16_are_not_labels_however_many_the_classes(read):
+    scores = np.random.default_rng(0).choice(np.arange(1, 255, 2) / 32, (3, 1000)).astype("f4")
+    scores[:, 0] = 212, 204, 214
+    np.testing.assert_array_equal(read(saved(np.save, scores)).scores, scores)
+    scores[0, 1] = 0.1
+    with pytest.raises(ScoreFileError, match="--labels 0 "):
+        read(saved(np.save, scores))
 
 
 @pytest.mark.parametrize("odd", [-999, -np.inf, -5])
@@ -192,22 +216,20 @@ def test_one_odd_label_in_an_array(read, odd):
 
 def test_no_index_settles_only_the_first_column(read):
     text = "id,b,c,label\n7,2.5,3.5,2\n4,.2,.1,0"
-    with pytest.raises(
-        ScoreFileError, match=r"'label' holds only whole numbers .*index; pass --labels label "
-    ):
+    with pytest.raises(ScoreFileError, match=r"'label' is named like labels.*; pass --labels label "):
         read(text, index=False)
     result = read(text, index=False, labels="label")
     assert (result.scores.tolist(), result.labels.tolist()) == ([[7, 2.5, 3.5], [4, 0.2, 0.1]], [2, 0])
-    text = "label,a,b,c\n2,17,2.5,3.5\n0,40,.2,.1"
+    text = "label,a,b,c\n2,3,2.5,3.5\n0,1,.2,.1"
     with pytest.raises(ScoreFileError, match=r"'a' holds only whole numbers .*--no-index if it is scores"):
         read(text, labels="label")
-    assert read(text, labels="label", index=False).scores.tolist() == [[17, 2.5, 3.5], [40, 0.2, 0.1]]
+    assert read(text, labels="label", index=False).scores.tolist() == [[3, 2.5, 3.5], [1, 0.2, 0.1]]
 
 
 @pytest.mark.parametrize("index", [None, True])
 def test_labels_settle_only_their_own_column(read, index):
     text = "file,a,b,c,pred,label\nx,1.5,2.5,3.5,2,2\ny,.5,.25,1.5,1,0"
-    with pytest.raises(ScoreFileError, match=r"'pred' holds only whole numbers .*index; remove it"):
+    with pytest.raises(ScoreFileError, match=r"'pred' holds only whole numbers .*; remove it"):
         read(text, index=index, labels="label")
 
 
@@ -215,7 +237,6 @@ def test_labels_settle_only_their_own_column(read, index):
 def test_masks_pass_unremarked(read, mask):
     result = read(f"1.5,2.5,{mask}\n" * 5)
     assert result.description == "5 rows of 3 scores, float64 (comma-separated text)"
-    assert read(f"a,b,label\n1.5,2.5,{mask}\n.5,.5,-inf").scores[:, 2].tolist() == [float(mask), -np.inf]
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 8])

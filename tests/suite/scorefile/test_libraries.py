@@ -145,6 +145,8 @@ def test_parquet_columns_that_are_not_scores(parquet):
 
 
 def test_parquet_ids_and_labels(parquet):
+    assert parquet({"target": [0, 0], **COLUMNS}).scores.tolist() == SCORES.tolist()
+    assert parquet({"target": [0.5, 0], **COLUMNS}).shape == (2, 4)
     assert "--no-index reads 'id' too" in parquet({"id": [9, 4], **COLUMNS}).description
     assert parquet({"id": [9, 4], **COLUMNS}, index=False).scores[:, 0].tolist() == [9, 4]
     result = parquet({**COLUMNS, "image_id": ["007", "12"], "y": ["2", "0"]}, labels="y")
@@ -155,6 +157,12 @@ def test_parquet_ids_and_labels(parquet):
 def test_parquet_lists(parquet, kind):
     result = parquet({"logits": pa.array(SCORES.tolist(), kind), "loss": [0.5, 0.5], "tokens": [[7], [8]]})
     np.testing.assert_array_equal(result.scores, SCORES, strict=True)
+
+
+def test_parquet_without_pandas(parquet, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    for columns in COLUMNS, {"x": list(SCORES)}:
+        np.testing.assert_array_equal(parquet(columns).scores, SCORES, strict=True)
 
 
 def test_parquet_nulls_are_nan(parquet):
@@ -175,7 +183,7 @@ def test_parquet_nulls_are_nan(parquet):
         ({**COLUMNS, "d": ["0.5", "failed"]}, "'d' holds numbers as text"),
         ({**COLUMNS, "d": pa.array(["0,5", None]).dictionary_encode()}, "'d' holds numbers as text"),
         ({"id": ["0.5", "2"], **COLUMNS}, "'id' holds numbers as text"),
-        ({"target": [0, 0], **COLUMNS}, "--no-index if it is scores, or pass --labels target"),
+        ({**COLUMNS, "target": [-1, -1]}, "named like labels or ids.*--labels target"),
         ({"x": [[1.5], [1.5, 2.5]]}, "unequal length"),
         ({"x": [[1.5], None]}, "null"),
         ({"x": ["a"]}, "no column of numbers"),

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from logesp_verify.scorefile import ScoreFileError, columns, lines, read_scores, table
+from logesp_verify.scorefile import ScoreFileError, lines, read_scores, table
 
 SCORES = [[1.5, -2.25, 3.0], [0.5, -np.inf, 7.0]]
 
@@ -37,6 +37,7 @@ DIALECTS = {
     "quoted index, spaces, decimal commas": ('"0" 1,5 -2,25 3\n"1" 0,5 -inf 7\n', "index column"),
     "wrapped row name": ('img 7\t1.5\t-2.25\t3\n"img\nno 8"\t0.5\t-inf\t7\n', "tab-separated"),
     "numbered header, hashes": ("0,1,2\n#1,1.5,-2.25,3\n#2,0.5,-inf,7\n", "header on line 1"),
+    "JSON as a title": ('{"run": "seven"}\n1.5,-2.25,3\n0.5,-inf,7\n', "1 title line"),
     "title one word short": ("My logits\n1.5 -2.25 3\n0.5 -inf 7\n", "1 title line"),
     "title, numbered header": ("My logits\n0 1 2\n1.5 -2.25 3\n0.5 -inf 7\n", "header on line 2"),
 }
@@ -100,7 +101,7 @@ def test_small_files_are_read_and_the_choice_is_stated(read, text, scores, state
         ("0,5,3\n1,2,2\n", "index", {True: [[5, 3], [2, 2]], False: [[0, 5, 3], [1, 2, 2]]}),
         ("1,.5,3\n2,2,2\n", "index", {True: [[0.5, 3], [2, 2]], False: [[1, 0.5, 3], [2, 2, 2]]}),
         ("0.0 0.5\n1.0 2.5\n", "index", {True: [[0.5, 2.5]], False: [[0, 0.5], [1, 2.5]]}),
-        ("7,.5\n3,.5\n9,.5\n", "index", {True: [[0.5] * 3], False: [[7, 0.5], [3, 0.5], [9, 0.5]]}),
+        ("2,.5\n0,.5\n1,.5\n", "index", {True: [[0.5] * 3], False: [[2, 0.5], [0, 0.5], [1, 0.5]]}),
         ("7,5\n3,25\n", "decimal", {",": [[7.5, 3.25]], ".": [[7, 5], [3, 25]]}),
         ("1,234\t5,678\n", "decimal", {",": [[1.234, 5.678]], ".": [[1234, 5678]]}),
     ],
@@ -145,6 +146,9 @@ def test_a_long_count_from_one_is_never_scores(read):
         ("a,b,note\n1.5,2.5,ok\n", "line 2, column 3: .*remove the column"),
         (",n,a\n0,0,1.5\n1,1,2.5\n", "line 2, column 2: the column .n. holds only whole numbers"),
         ("The model's logits\n0 1 2\n1.5 2.5 3.5\n", "line 2: .*second header"),
+        ("[2.5, 0.25, -1.2]\n[0.5, 1.75, 3.5]\n", "JSON"),
+        ("[\n  [\n    2.5,\n    0.25\n  ]\n]", "JSON"),
+        ('{"id": 1, "logits": [2.5, 0.25]}\n'.encode("utf-16"), "JSON"),
         (b"1.5,2\n\0\0\0\0", "line 2: .*binary"),
         ("1.5,2".encode("utf-16")[:-1], "truncated or damaged UTF-16"),
     ],
@@ -192,9 +196,10 @@ def test_row_names_are_neither_scores_nor_comments(read, names, header, delimite
 
 
 def test_row_names_between_spaces(read):
+    assert read('"base" "b"\n"1" 0 0.25\n"2" 0 1.75\n').scores.tolist() == [[0, 0.25], [0, 1.75]]
     assert read('"img 267" 1.5 -2.25 3\n##ing 0.5 -inf 7\n').scores.tolist() == SCORES
     assert read("the 1.5 -2.25 3\n# 0.5 -inf 7\n").scores.tolist() == SCORES
-    with pytest.raises(ScoreFileError, match=r"line 2, column 2: .*7, 8.*row names in quotes"):
+    with pytest.raises(ScoreFileError, match=r"line 2, column 2: .*row names in quotes"):
         read("name a b\nimg 7 1.5 2.5\nimg 8 0.5 0.25\n")
 
 
@@ -221,35 +226,34 @@ def test_row_names_that_need_the_option(read, names):
 
 def test_a_name_alone_never_drops_a_column_of_fractions(read):
     body = "\n1.5,-2.25,3\n0.5,-inf,7\n"
-    for header in "target,nontarget,spoof", "label,b,c", "a,id,c":
+    for header in "a,id,c", "a,target,c", "class,b,c":
         assert read(header + body).scores.tolist() == SCORES
-    for header in "id,en,fr", "blank,0,1":
+    for header in "id,en,fr", "blank,0,1", "target,nontarget,spoof", "label,b,c":
         with pytest.raises(ScoreFileError, match="--no-index"):
             read(header + body)
         assert read(header + body, index=False).scores.tolist() == SCORES
-    with pytest.raises(ScoreFileError, match="--no-index"):
-        read("target,nontarget\n4,2\n3,5\n")
+    assert read("target,b,c,y\n1.5,-2.25,3,0\n0.5,-inf,7,2\n", labels="y").scores.tolist() == SCORES
     with pytest.raises(ScoreFileError, match="the cell is empty"):
         read("a,b\n,2.5\n,3.5\n1.5,4.5\n")
 
 
-@pytest.mark.parametrize("name", ["target", "label", "id"])
-@pytest.mark.parametrize("mask", ["-inf", "nan", "-1e9", "-10000"])
-def test_a_masked_class_is_scores_whatever_its_name(read, name, mask):
-    scores = read(f"{name},b,c\n{mask},2.5,3.5\n{mask},0.2,0.3").scores
-    np.testing.assert_array_equal(scores, [[float(mask), 2.5, 3.5], [float(mask), 0.2, 0.3]])
-
-
-@pytest.mark.parametrize("name", ["target", "label", "id"])
 @pytest.mark.parametrize(
-    "column", ["-3.0", "-3", "2.0", "0.0 0.0", "0 0", "-inf 2.0", "2.0 -3.0", "nan -inf"]
+    "text",
+    [
+        "prompt,262,290,318\nfirst,-130,-141,-135\nsecond,-129,-133,-148\n",
+        "464,13,262\n1.5,-2.25,3\n0.5,-inf,7\n",
+        "2019,2020,2021\n5400,91,30000\n120,7000,2020\n",
+    ],
 )
-def test_a_name_alone_never_drops_a_column_without_fractions(read, name, column):
-    text = f"{name},b,c\n" + "".join(f"{cell},2.5,3.5\n" for cell in column.split())
-    with pytest.raises(ScoreFileError, match="--no-index"):
+def test_a_first_row_of_token_ids_or_years_needs_an_option(read, text):
+    with pytest.raises(ScoreFileError, match=r"line 1.*--header.*--no-header"):
         read(text)
-    expected = [[float(cell), 2.5, 3.5] for cell in column.split()]
-    np.testing.assert_array_equal(read(text, index=False).scores, expected)
+    assert (read(text, header=True).shape, read(text, header=False).shape) == ((2, 3), (3, 3))
+
+
+@pytest.mark.parametrize("text", ["4,2,0\n.5,.25,1.5", "212,204,214\n210,199,208", "90,3,1\n2,3,1"])
+def test_a_first_row_of_whole_numbers_like_the_rest_is_scores(read, text):
+    assert read(text).shape == (2, 3)
 
 
 @pytest.mark.parametrize("name", ["target", "id"])
@@ -291,7 +295,6 @@ def test_a_line_may_be_cut_anywhere(read, monkeypatch, piece):
 def test_memory_is_the_scores_and_a_few_times_the_text(read, monkeypatch, cell):
     monkeypatch.setattr(lines, "PIECE", 1000)
     monkeypatch.setattr(table, "BATCH", 100)
-    monkeypatch.setattr(columns, "SAMPLE_COLUMNS", 100)
     read("1.5")  # imports
     text = cell * 30_000
     tracemalloc.start()

@@ -21,7 +21,7 @@ UNUSABLE_KINDS = {
     "O": "Python objects, which are never unpickled",
     "S": "text",
     "U": "text",
-    "V": "records or raw bytes",
+    "V": "records or raw bytes, which is how NumPy saves bfloat16 and float8",
 }
 
 
@@ -116,7 +116,7 @@ def _read_header(file: IO[bytes], size: int) -> tuple[tuple[int, ...], Literal["
 def _check_form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if dtype.kind not in "fiu":
         what = UNUSABLE_KINDS.get(dtype.kind, dtype.name)
-        raise ScoreFileError(f"the array holds {what}; save it as floats or integers")
+        raise ScoreFileError(f"the array holds {what}; save it as float32, float64 or integers")
     if not shape or min(shape) < 1:
         raise ScoreFileError(f"the array has shape {shape}, so no row of scores; save at least one")
 
@@ -125,6 +125,7 @@ def _as_table(array: NDArray[Any], source: str, column: str | None) -> Table:
     rows = array.reshape(-1, array.shape[-1])
     notes = [] if array.ndim == 2 else [f"stored with shape {array.shape}"]
     position = locate(column, None, rows.shape[1])
+    notes += [] if position is None else [f"labels from position {position}"]
     if position not in (None, 0, rows.shape[1] - 1):
         check_size(
             "a copy without that column", rows.nbytes, "save the labels as the first or the last column"

@@ -1,4 +1,4 @@
-"""Columns that are not scores, in any format: the labels, and whole numbers that may be labels."""
+"""Columns that are not scores, in any format: the labels, and those that may be labels or an index."""
 
 import re
 import shlex
@@ -11,18 +11,18 @@ from numpy.typing import NDArray
 from logesp_verify.scorefile.numerals import any_value
 from logesp_verify.scorefile.result import Options, ScoreFileError, counted, listed, quoted
 
-INDEX_NAME = re.compile(r"(.*[_ .])?(id|idx|index)|unnamed: \d+|row|row.?names?|#", re.I)
-LABEL_NAME = re.compile(r"(.*[_ .])?(labels?|targets?)|class|y_?(true|pred)", re.I)
-#: torch's mark for a row that has no label. A lower whole number is taken for a mask.
-IGNORED = -100
-#: Whole numbers are looked for in about this many scores, and this many columns at either end.
-SAMPLE_SCORES, SAMPLE_COLUMNS = 2**19, 2**15
+INDEX_NAME = r"(.*[_ .])?(id|idx|index)|unnamed: \d+|row|row.?names?|#"
+RESERVED_NAME = INDEX_NAME + r"|(.*[_ .])?(labels?|targets?)|class|y_?(true|pred)"
+#: A table of whole numbers with no more rows or columns than this was probably typed.
+TYPED_SIZE = 10
+#: Whole numbers are looked for in this many rows, evenly spaced, and in as many columns and the last.
+SAMPLE = 500
 #: A column of whole numbers is put down to rounding if it is at least this likely.
 CHANCE = 0.03
 
 
 class Table(NamedTuple):
-    """What the reader of a format finds. Positions and ``names`` count all the columns of the file.
+    """What the reader of a format finds. ``names`` head the scores; positions count every column.
 
     ``stored`` is the shape of an array. Other tables have none, and a single column of theirs is a row.
     """
@@ -30,17 +30,12 @@ class Table(NamedTuple):
     scores: NDArray[Any]
     source: str
     notes: list[str]
-    names: list[str] | None = None
+    names: Sequence[str] = ()
     skipped: Sequence[int] = ()
     label_position: int | None = None
     labels: NDArray[Any] | None = None
     place: Callable[[int], str] = "position {}".format
     stored: tuple[int, ...] | None = None
-
-    @property
-    def class_names(self) -> list[str]:
-        aside = {*self.skipped, self.label_position}
-        return [name for i, name in enumerate(self.names or ()) if i not in aside]
 
     def position(self, column: int) -> int:
         """Where a column of the scores stands in the file."""
@@ -54,10 +49,8 @@ def is_fractional(numbers: NDArray[Any]) -> NDArray[np.bool]:
     return fractional
 
 
-def is_whole(numbers: NDArray[Any]) -> NDArray[np.bool]:
-    """Whole numbers that could be labels or an index, which masks, infinities and NaN cannot."""
-    in_range = (numbers >= np.float32(IGNORED)) & (numbers < np.float32(2**63))
-    return np.asarray(in_range & (np.floor(numbers) == numbers))
+def is_named(name: str, pattern: str = RESERVED_NAME) -> bool:
+    return re.fullmatch(pattern, name, re.IGNORECASE) is not None
 
 
 def locate(column: str | None, names: list[str] | None, width: int) -> int | None:
@@ -105,10 +98,10 @@ def read_labels(table: Table, labels: NDArray[Any], wanted: bool) -> NDArray[np.
     refuse(fractions, "is not a whole number; name the column of labels, counting from 0")
     if not wanted:
         return None
-    classes = {_as_number(name): i for i, name in enumerate(table.class_names)}
+    classes = {_as_number(name): i for i, name in enumerate(table.names)}
     if len(classes) == n and all(value in classes for value in values):
         return np.array([classes[value] for value in values], np.int64)[rows]
-    missing = [value in ("", -1, IGNORED) or value != value for value in values]
+    missing = [value in ("", -1, -100) or value != value for value in values]
     refuse(missing, "marks a row without one; remove such rows, or leave out the loss")
     unknown = [isinstance(value, str) and (len(classes) < n or value not in classes) for value in values]
     refuse(
@@ -128,60 +121,63 @@ def _as_number(label: Any) -> float | str:
 
 
 @np.errstate(invalid="ignore")  # a signalling NaN
-def check_whole_columns(table: Table, options: Options) -> list[str]:
-    """A column with whole numbers and no fraction is refused, or else read with the note returned here."""
-    (rows, n), names = table.scores.shape, table.class_names
-    columns = np.r_[: min(n, SAMPLE_COLUMNS), max(SAMPLE_COLUMNS, n - SAMPLE_COLUMNS) : n]
-    taken = np.linspace(0, rows - 1, min(rows, 1000, SAMPLE_SCORES // len(columns)), dtype=int)
-    sample = table.scores[np.ix_(taken, columns)]
-    whole, fractional = is_whole(sample), is_fractional(sample)
-    found = np.flatnonzero(whole.any(axis=0) & ~fractional.any(axis=0))
-    wholes, fractions = int(whole.sum()), int(fractional.sum())
+def check_columns(table: Table, options: Options) -> list[str]:
+    """Refuse a column that may be labels or an index. Other whole numbers among fractions get a note."""
+    rows, n = table.scores.shape
+    for column, name in enumerate(table.names):
+        if is_named(name) and not is_fractional(table.scores[:, column]).any():
+            _ask(table, options, column, "is named like labels or ids")
 
-    for i in found if options.labels != "none" and (names or fractions) else ():
-        column, values = int(columns[i]), [int(value) for value in sample[whole[:, i], i]]
-        name, position = names[column] if names else "", table.position(column)
-        if options.index is False and position == int(table.label_position == 0):
-            continue
-        # How likely rounding is to leave this column whole, or any inner one, going by the other columns.
-        rate = 1 - fractions / max(fractions + wholes - len(values), 1)
-        chance = rate ** len(values) * (1 if column in (0, n - 1) else n)
-        is_suspect = _could_be_labels_or_ids(values, n, name) or _may_end_names(table, position)
-        if INDEX_NAME.fullmatch(name) or LABEL_NAME.fullmatch(name) or (is_suspect and chance < CHANCE):
-            raise _question(table, position, name, values)
-    positions = _some([table.position(int(columns[i])) for i in found[:6]])
+    taken, columns = (
+        np.linspace(0, rows - 1, min(rows, SAMPLE), dtype=int),
+        [*range(min(n - 1, SAMPLE)), n - 1],
+    )
+    sample = table.scores[np.ix_(taken, columns)].astype(np.float64)
+    # A whole number far below 0 is a mask.
+    whole, fractional = (sample % 1 == 0) & (sample >= -100), is_fractional(sample)
+    found = np.flatnonzero(whole.any(axis=0) & ~fractional.any(axis=0)).tolist() if fractional.any() else []
+    # From 128 up, bfloat16 has no fractions.
+    is_bfloat16 = not (np.frexp(sample)[0] * 256 % 1 > 0).any()
+    for i in found:
+        count, is_outer, values = whole[:, i].sum(), columns[i] in (0, n - 1), sample[:, i]
+        share = (whole.sum() - count) / (whole.sum() - count + fractional.sum())
+        is_chance = share**count * (1 if is_outer else n) >= CHANCE or (is_bfloat16 and min(values) >= 128)
+        if not is_chance and (_counts_up(values) or (is_outer and _are_classes(values, n))):
+            _ask(table, options, columns[i], f"holds only whole numbers ({_some(values)})")
+    positions = _some([table.position(columns[i]) for i in found])
     note = f"read the whole numbers at position {positions} as scores (--labels sets a column aside)"
-    return [note] if positions and fractions else []
+    return [note] if found else []
 
 
-def _could_be_labels_or_ids(values: list[int], n: int, name: str) -> bool:
-    """False of padding, of a baseline class, and of the few small numbers in a typed table."""
-    are_classes = all(value == IGNORED or -1 <= value < n for value in values)
-    if len(values) == 1:
-        return are_classes and bool(name)
-    are_few_and_small = (len(values) == 2 or len(set(values)) == 1) and max(values) < 10
-    return max(values) > 0 and (are_classes or not are_few_and_small)
+def _are_classes(values: NDArray[np.float64], n: int) -> bool:
+    """Whether they vary from 0 to n. A long column may also hold one mark for a row without a label."""
+    is_class = (values >= 0) & (values <= n)
+    return len(set(values[is_class])) > 1 and len(np.unique(values[~is_class])) <= (
+        sum(is_class) > TYPED_SIZE
+    )
 
 
-def _may_end_names(table: Table, position: int) -> bool:
-    """Between spaces, the row name img 7 is two cells."""
-    return table.source.startswith("space") and position - 1 in table.skipped
+def _counts_up(values: NDArray[np.float64]) -> bool:
+    """By one a row; or, in a long column, with gaps."""
+    steps = np.diff(values)
+    return len(values) > 2 and all(steps > 0 if len(values) > TYPED_SIZE else steps == 1)
 
 
-def _question(table: Table, position: int, name: str, values: list[int]) -> ScoreFileError:
+def _ask(table: Table, options: Options, column: int, evidence: str) -> None:
+    """Refuse the column, unless an option says that it is scores."""
+    position, name = table.position(column), "".join(table.names[column : column + 1])
+    is_first = position == int(table.label_position == 0)
+    if options.labels == "none" or (is_first and options.index is False):
+        return
     option = shlex.quote(name) if re.fullmatch(r"(?!none$)[^\W\d][\w .]{0,39}", name) else position
     fix = f"pass --labels {option} to set it aside, or --labels none if no column holds labels"
     if table.labels is not None:
         fix = "remove it, or if it is scores, remove the labels and pass --labels none"
-    if position == int(table.label_position == 0) and table.stored is None:
+    if is_first and table.stored is None:
         fix = f"pass --index if it names the rows or --no-index if it is scores, or {fix}"
-    if _may_end_names(table, position):
-        fix = f"put the row names in quotes if it is part of them, or {fix}"
-    return ScoreFileError(
-        f"{table.place(position)}: {f'the column {quoted(name)}' if name else 'this column'} holds only "
-        f"whole numbers ({_some(values)}), so it may be labels or an index; {fix}"
-    )
+    subject = f"the column {quoted(name)}" if name else "this column"
+    raise ScoreFileError(f"{table.place(position)}: {subject} {evidence}, so it may not be scores; {fix}")
 
 
-def _some(numbers: list[int]) -> str:
-    return ", ".join(map(str, numbers[:5])) + ", …" * (len(numbers) > 5)
+def _some(numbers: Any) -> str:
+    return ", ".join(f"{number:.0f}" for number in numbers[:5]) + ", …" * (len(numbers) > 5)

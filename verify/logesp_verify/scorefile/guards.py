@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from logesp._method import in_this_environment
 from logesp_verify.scorefile.result import ScoreFileError, quoted
+from logesp_verify.support.usage import needs_extra
 
 #: For scores that cannot be mapped, and so are loaded.
 MAX_LOADED_BYTES = 2**29
@@ -24,9 +24,7 @@ def library(module: str, extra: str, what: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
-        command = in_this_environment(f'pip install ".[{extra}]"')
-        package = module.partition(".")[0]
-        raise ScoreFileError(f"{what} needs {package}; in a clone of logesp, run: {command}") from None
+        raise ScoreFileError(needs_extra(what, module.partition(".")[0], extra)) from None
 
 
 @contextmanager

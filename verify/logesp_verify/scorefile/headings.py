@@ -5,18 +5,16 @@ A heading is skipped only on evidence. Where there is some for each reading, the
 
 import re
 from collections import Counter
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from logesp_verify.scorefile.columns import INDEX_NAME, LABEL_NAME, is_fractional, is_whole
+from logesp_verify.scorefile.columns import INDEX_NAME, TYPED_SIZE, is_fractional, is_named
 from logesp_verify.scorefile.lines import SAMPLE_CELLS, Row
 from logesp_verify.scorefile.numerals import any_value, are_names, is_nearly_number, is_number, share
 from logesp_verify.scorefile.result import ScoreFileError, quoted
 
-#: A table of whole numbers with no more rows or columns than this was probably typed.
-TYPED_SIZE = 10
+YEARS = range(1800, 2200)
 
 
 def find_top(head: list[Row], header: bool | None, notes: list[str]) -> tuple[list[Row], Row | None, int]:
@@ -38,7 +36,7 @@ def find_top(head: list[Row], header: bool | None, notes: list[str]) -> tuple[li
         return above, first, width
     if names == width:
         numbered = width > 1 and _count_start(first.sample) == 0
-        if header is None and numbered and _fractions(below).any():
+        if header is None and numbered and is_fractional(_values(below)).any():
             raise ScoreFileError(
                 f"{first.place()}: {quoted(first.text)} may be a second header; "
                 "delete it, or pass --header if only the line above is one"
@@ -57,28 +55,23 @@ def find_top(head: list[Row], header: bool | None, notes: list[str]) -> tuple[li
     return (above[:-1], above[-1], width) if short else (above, None, width)
 
 
-def has_index(
-    names: list[str], short: bool, first: Row, cells: list[str], table: NDArray[np.float64], notes: list[str]
-) -> bool | None:
-    """Whether the first column of the table, which begins with ``cells``, names the rows; None if in doubt.
+def names_an_index(names: list[str], column: NDArray[np.float64], knows_labels: bool) -> bool | None:
+    """Whether the header makes the first column the names of the rows; None if it may be a class."""
+    heads_numbers = not is_number(names[0]) and _count_start(names[1:]) is not None
+    if not (names[0] and is_fractional(column).any()):
+        return not names[0] or heads_numbers or is_named(names[0])
+    # These are the names under which version 0.1.0 skipped even fractions.
+    doubtful = INDEX_NAME if knows_labels else f"{INDEX_NAME}|labels?|target"
+    return None if heads_numbers or is_named(names[0], doubtful) else False
 
-    ``names`` begins the header, which is ``short`` if it has no cell for this column.
-    """
-    name, column = names[0] if names and not short else None, table[:, 0]
-    fractional = is_fractional(table[:1000, 1:1000])
-    heads_numbers = name and not is_number(name) and _count_start(names[1:]) is not None
-    is_index_name = heads_numbers or INDEX_NAME.fullmatch(name or "")
-    if is_fractional(column).any():
-        return None if is_index_name else name == ""
-    if name == "" or are_names(cells):
-        return True
-    if len(set(cells)) == 1 and is_number(cells[0]) and not is_whole(column).any():
-        return False  # a masked class, whatever its name
-    if is_index_name or LABEL_NAME.fullmatch(name or ""):
-        return True if _is_numbering(cells, column) and (is_index_name or fractional.any()) else None
-    if not np.isfinite(column).all():
-        return False
-    start = _count_start(cells)
+
+def holds_an_index(
+    short: bool, first: Row, cells: list[str], table: NDArray[np.float64], notes: list[str]
+) -> bool | None:
+    """The same, by the first ``cells`` of the column. The header is ``short`` if it has no cell for it."""
+    fractional, start = is_fractional(table[:1000, 1:1000]), _count_start(cells)
+    if (has_fractions := is_fractional(table[:, 0]).any()) or not np.isfinite(table[:, 0]).all():
+        return are_names(cells) and not has_fractions
     if short and len(set(cells)) == len(cells):
         only_it_is_quoted = first.text.lstrip()[0] == '"' and first.text[-1] != '"'
         return start == 0 or (start == 1 and bool(fractional.any())) or only_it_is_quoted or None
@@ -86,13 +79,6 @@ def has_index(
     if verdict is False and start is not None and (len(cells) > 1 or start == 0):
         notes.append("read the first column as scores, though it could be an index (--index skips it)")
     return verdict
-
-
-def _is_numbering(cells: list[str], column: NDArray[np.float64]) -> bool:
-    """Whether a column bears out a name like id or target, which a class may have too."""
-    if all(re.fullmatch(r"-?\d+", cell) for cell in cells):
-        return cells == ["0"] or bool(column.max() > 0)
-    return not all(map(is_number, cells)) or bool(0 <= np.fmin.reduce(column) < np.fmax.reduce(column))
 
 
 def _may_be_scores(row: Row, width: int) -> bool:
@@ -108,22 +94,19 @@ def _is_pandas_header(row: Row, below: list[Row], width: int) -> bool:
         name = below[0].sample[0]
         return _count_start(_numbers(row)) == 0 and (name == "0" or not is_nearly_number(name))
     corner = row.sample[0]
-    named = not corner or bool(INDEX_NAME.fullmatch(corner) or LABEL_NAME.fullmatch(corner))
+    named = not corner or is_named(corner)
     return row.width == width and named and _count_start(_numbers(row)) is not None
 
 
 def _is_numbered_header(row: Row, below: list[Row], notes: list[str]) -> bool:
     """Whether a row with numbers in it is the header of the rows below."""
-    numbers, fractional = _numbers(row), _fractions(below)
+    numbers, rest = _numbers(row), _values(below)
     start = _count_start(numbers)
     verdict: bool | None
     if start is None:
-        # Such as years, or some of a frame's numbered columns.
-        rising = len(numbers) > 2 and all(cell.isdecimal() and len(cell) < 20 for cell in numbers)
-        rising = rising and all(int(a) < int(b) for a, b in pairwise(numbers))
-        verdict = None if rising and 2 * fractional.sum() > fractional.size else False
+        verdict = None if _is_unlike(numbers, rest[np.isfinite(rest)]) else False
     else:
-        verdict = _is_count_a_heading(numbers, fractional, len(below) + 1) if below else False
+        verdict = _is_count_a_heading(numbers, is_fractional(rest), len(below) + 1) if below else False
         if verdict is False and (len(numbers) > 1 or start == 0):
             notes.append(f"read {row.place()} as scores, though it could be a header (--header skips it)")
     if verdict is None:
@@ -132,6 +115,18 @@ def _is_numbered_header(row: Row, below: list[Row], notes: list[str]) -> bool:
             "pass --header to skip it, or --no-header to read it"
         )
     return verdict
+
+
+def _is_unlike(cells: list[str], rest: NDArray[np.float64]) -> bool:
+    """Whether a row is distinct whole numbers that stand out from the rest, as token ids and years do."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 20]
+    if not (rest.size and len(cells) == len(set(numbers)) > 1):
+        return False
+    is_rising, middle, top = numbers == sorted(numbers), np.median(rest), rest.max()
+    if is_fractional(rest).mean() > 0.5 and len(numbers) > (2 if is_rising else TYPED_SIZE):
+        return True
+    are_years = is_rising and all(number in YEARS for number in numbers) and round(middle) not in YEARS
+    return are_years or bool(np.mean(numbers) - top > max(100, 5 * (top - middle)))
 
 
 def _is_count_a_heading(count: list[str], fractional: NDArray[np.bool], depth: int) -> bool | None:
@@ -161,6 +156,7 @@ def _numbers(row: Row) -> list[str]:
     return [cell for cell in row.sample if is_nearly_number(cell)]
 
 
-def _fractions(rows: list[Row]) -> NDArray[np.bool]:
-    numbers = [number for row in rows for cell in row.sample if (number := any_value(cell)) is not None]
-    return is_fractional(np.array(numbers))
+def _values(rows: list[Row]) -> NDArray[np.float64]:
+    return np.array(
+        [number for row in rows for cell in row.sample if (number := any_value(cell)) is not None]
+    )

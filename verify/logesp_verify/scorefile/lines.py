@@ -17,6 +17,7 @@ MAX_TEXT_BYTES, MAX_LINES = 2**28, 2_000_000
 PIECE, SAMPLE_CELLS = 2**16, 100
 
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f]")
+JSON = re.compile(r'\s*(\{\s*"|\[\s*([-\d[{"]|NaN|null|Infinity))')
 SPACED_CELL = re.compile(r'"((?:[^"\\]|\\.|"")*+)"(?!\S)|(\S+)')
 # numpy.savetxt writes every number to one length, which shows when the last has lost its end.
 CUT_NUMBER = re.compile(r"\d\.\d{18}e[-+]\d+[\s,;]+-?\d(\.\d*(e[-+]?\d?)?)?\Z")
@@ -108,6 +109,8 @@ def read_text(file: BinaryIO) -> str:
             f"line {line}: the byte {ord(control[0]):#04x} is not text, so the file is binary, "
             "or truncated or damaged UTF-16; save the scores as .npy, .npz or CSV"
         )
+    if JSON.match(text) and text[-80:].rstrip().endswith(("]", "}")):
+        raise ScoreFileError("the file is JSON or a printed list; save the scores as .npy or CSV")
     if (breaks := text.count("\n")) > MAX_LINES:
         raise ScoreFileError(f"more than the limit of {MAX_LINES:,} lines; save the scores as .npy")
     if CUT_NUMBER.search(text[-80:]):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 SIGNS = str.maketrans({"−": "-", "–": "-", "∞": "inf"})
@@ -23,41 +24,30 @@ class Notation(NamedTuple):
 
     def value(self, cell: str) -> float | None:
         """The number that a cell spells, or None."""
-        try:
-            return self._plain(cell)
-        except ValueError:
-            text = cell.translate(SIGNS).lower()
-        if text in MISSING:
-            return math.nan
+        if (number := self._plain(cell)) is not None:
+            return number
+        text = cell.translate(SIGNS).lower()
         if GROUPED[self.mark].fullmatch(text) and (self.given or not ONE_GROUP.fullmatch(text)):
             text = re.sub(rf"[^-\d{self.mark}]", "", text)
-        try:
-            return self._plain(text)
-        except ValueError:
-            return None
+        return math.nan if text in MISSING else self._plain(text)
 
     def values(self, cells: list[str]) -> list[float] | None:
         """The numbers that the cells spell, or None if any spells none."""
-        joined = "".join(cells)
-        if self.mark == "." and "_" not in joined:
-            try:
-                numbers = list(map(float, cells))
-            except ValueError:
-                pass
-            else:
-                if math.isfinite(sum(numbers)):
+        if self.mark == "." and "_" not in "".join(cells):
+            with suppress(ValueError):
+                if math.isfinite(sum(numbers := list(map(float, cells)))):
                     return numbers
         numbers = [number for cell in cells if (number := self.value(cell)) is not None]
         return numbers if len(numbers) == len(cells) else None
 
-    def _plain(self, text: str) -> float:
-        # float() would take 1_0 for 10, and 1e999 for an infinity.
-        if "_" in text or (self.mark == "," and "." in text):
-            raise ValueError(text)
-        number = float(text.replace(self.mark, "."))
-        if math.isinf(number) and "inf" not in text.lower():
-            raise ValueError(text)
-        return number
+    def _plain(self, text: str) -> float | None:
+        try:
+            number = float(text.replace(self.mark, "."))
+        except ValueError:
+            return None
+        # float() takes 1_0 for 10, and 1e999 for an infinity.
+        is_misread = "_" in text or (math.isinf(number) and "inf" not in text.lower())
+        return None if is_misread or (self.mark == "," and "." in text) else number
 
 
 POINT, COMMA = Notation("."), Notation(",")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from logesp_verify.scorefile.arrays import choose
-from logesp_verify.scorefile.columns import INDEX_NAME, Table, locate
+from logesp_verify.scorefile.columns import INDEX_NAME, RESERVED_NAME, Table, is_named, locate
 from logesp_verify.scorefile.guards import blaming, check_size, library
 from logesp_verify.scorefile.numerals import is_number, share
 from logesp_verify.scorefile.result import Options, ScoreFileError, counted, listed, quoted
@@ -28,11 +28,11 @@ def _read(parquet: Any, options: Options) -> Table:
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     # pandas stores its index last. It counts as a column only if --labels names it.
     fields = [field for field in schema if field.name not in index or field.name == options.labels]
-    names = [field.name for field in fields]
-    label = locate(options.label_column, names, len(fields))
+    label = locate(options.label_column, [field.name for field in fields], len(fields))
     others = [field for i, field in enumerate(fields) if i != label]
     lists = _list_columns(others, options.key)
-    has_ids = others and not lists and _is(others[0].type, "integer") and INDEX_NAME.fullmatch(others[0].name)
+    pattern = INDEX_NAME if options.labels == "none" else RESERVED_NAME
+    has_ids = others and not lists and _is(others[0].type, "integer") and is_named(others[0].name, pattern)
     is_indexed = has_ids if options.index is None else options.index and label != 0
 
     if lists or options.key is not None:
@@ -50,11 +50,11 @@ def _read(parquet: Any, options: Options) -> Table:
     notes += [f"--no-index reads {quoted(others[0].name)} too"] if is_indexed and not options.index else []
     notes += [f"read {counted(nulls, 'null')} as NaN"] if nulls else []
     labels = None if label is None else _read_labels(parquet, fields[label].name)
+    notes += [] if label is None else [f"labels from column {quoted(fields[label].name)}"]
     if lists:
-        notes += [] if label is None else [f"labels from column {quoted(fields[label].name)}"]
         return Table(scores, f"Parquet, column {quoted(kept[0])}", notes, labels=labels, stored=scores.shape)
     skipped = [i for i, field in enumerate(fields) if field.name not in used]
-    return Table(scores, "Parquet", notes, names, skipped, label, labels)
+    return Table(scores, "Parquet", notes, kept, skipped, label, labels)
 
 
 def _list_columns(fields: list[Any], key: str | None) -> list[str]:
@@ -74,7 +74,7 @@ def _score_columns(parquet: Any, fields: list[Any]) -> list[str]:
     for name in [field.name for field in fields if _is(field.type, *TEXT)]:
         start = next(parquet.iter_batches(100, columns=[name]))[name]
         cells = [str(cell).strip() for cell in start.to_pylist() if cell]
-        are_ids = INDEX_NAME.fullmatch(name) and all(map(str.isdecimal, cells))
+        are_ids = is_named(name, INDEX_NAME) and all(map(str.isdecimal, cells))
         if share(is_number, cells) >= 0.5 and not are_ids:
             raise ScoreFileError(
                 f"the column {quoted(name)} holds numbers as text; cast it to floats if it is scores, "
@@ -133,7 +133,9 @@ def _as_numbers(column: Any) -> NDArray[Any]:
 
 
 def _dtype(kind: Any) -> np.dtype[Any]:
-    return np.dtype(float if _is(kind, "decimal") else kind.to_pandas_dtype())
+    import pyarrow
+
+    return _as_numbers(pyarrow.nulls(0, kind)).dtype
 
 
 def _is(kind: Any, *families: str) -> bool:

@@ -1,16 +1,15 @@
 """Tell a file's format from its first bytes, hand it to that format's reader, and describe what was found."""
 
 import os
-import stat
 import zipfile
 from collections.abc import Callable
 from typing import BinaryIO
 
 from logesp_verify.scorefile.arrays import read_npy, read_npz
-from logesp_verify.scorefile.columns import Table, check_whole_columns, read_labels
+from logesp_verify.scorefile.columns import Table, check_columns, read_labels
 from logesp_verify.scorefile.guards import blaming
 from logesp_verify.scorefile.parquet import read_parquet
-from logesp_verify.scorefile.result import Options, ScoreFile, ScoreFileError, counted, quoted
+from logesp_verify.scorefile.result import Options, ScoreFile, ScoreFileError, counted
 from logesp_verify.scorefile.table import read_table
 from logesp_verify.scorefile.tensors import read_safetensors, read_torch
 
@@ -76,7 +75,10 @@ def read(path: str | os.PathLike[str], options: Options) -> ScoreFile:
 def _read(name: str, options: Options) -> Table:
     if options.decimal not in (None, ".", ","):
         raise ScoreFileError(f"--decimal must be '.' or ',', not {options.decimal!r}")
-    _require_regular_file(name)
+    if os.path.isdir(name):
+        raise ScoreFileError("this is a folder; name a score file in it")
+    if os.path.exists(name) and not os.path.isfile(name):  # Opening a pipe can block for ever.
+        raise ScoreFileError("this is a pipe or a device; save the scores to a file first")
     with open(name, "rb") as file:
         reader = _reader_for(file)
         if options.key is not None and reader in (read_npy, read_table):
@@ -118,10 +120,7 @@ def _finish(table: Table, options: Options) -> ScoreFile:
         raise ScoreFileError("no column of scores is left; leave out --index or --labels")
     if table.labels is not None:
         labels = read_labels(table, table.labels, options.wants_labels)
-    if (position := table.label_position) is not None:
-        name = "" if table.names is None else f" ({quoted(table.names[position])})"
-        notes.append(f"labels from position {position}{name}")
-    notes += check_whole_columns(table, options)
+    notes += check_columns(table, options)
     if table.stored is None and table.labels is None and scores.shape[1] == 1 and len(scores) > 1:
         scores = scores.reshape(1, -1)
         notes.append("read the single column as one row")
@@ -129,15 +128,3 @@ def _finish(table: Table, options: Options) -> ScoreFile:
     rows, n = scores.shape
     summary = f"{counted(rows, 'row')} of {counted(n, 'score')}, {scores.dtype.name} ({table.source})"
     return ScoreFile(scores, table.stored or table.scores.shape, "; ".join([summary, *notes]), labels)
-
-
-def _require_regular_file(name: str) -> None:
-    # Checked before opening, since opening a pipe can block for ever.
-    try:
-        mode = os.stat(name).st_mode
-    except ValueError:
-        raise ScoreFileError("not a valid path") from None
-    if stat.S_ISDIR(mode):
-        raise ScoreFileError("this is a folder; name a score file in it")
-    if not stat.S_ISREG(mode):
-        raise ScoreFileError("this is a pipe or a device; save the scores to a file first")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from logesp_verify.scorefile import dialect
 from logesp_verify.scorefile.columns import Table, locate, without
-from logesp_verify.scorefile.headings import find_top, has_index
+from logesp_verify.scorefile.headings import find_top, holds_an_index, names_an_index
 from logesp_verify.scorefile.lines import Row, read_text, split_rows
 from logesp_verify.scorefile.numerals import Notation, is_nearly_number, is_number
 from logesp_verify.scorefile.result import Options, ScoreFileError, counted, quoted
@@ -40,8 +40,10 @@ def read_table(file: BinaryIO, options: Options) -> Table:
     if margin := min(map(_indent, [row for row in head if row.width > 1] or head)):
         notes.append(f"skipped {counted(margin, 'empty column')}")
         head = list(islice(rows(), HEAD_ROWS))
-    is_named = any(options.label_column in row.sample for row in head) and not is_number(options.labels or "")
-    titles, header, width = find_top(head, True if is_named else options.header, notes)
+    has_labels_name = any(options.label_column in row.sample for row in head) and not is_number(
+        options.labels or ""
+    )
+    titles, header, width = find_top(head, True if has_labels_name else options.header, notes)
     if not (head := head[len(titles) + bool(header) :]):
         raise ScoreFileError("a header with no scores below; if it is scores, pass --no-header")
     first, names = head[0], _names(header, width)
@@ -64,11 +66,18 @@ def read_table(file: BinaryIO, options: Options) -> Table:
             fix = "remove it, or pass --index to read it"
             raise ScoreFileError(f"the last row, {quoted(last)}, seems to sum up the others; {fix}")
         others = [name for i, name in enumerate(header.sample if header else [], short) if i != label]
-        if (indexed := has_index(others, short and not lead, first, cells, numbers, notes)) is None:
+        is_headed = bool(others) and (bool(lead) or not short)
+        indexed = is_headed and names_an_index(others, numbers[:, 0], options.labels is not None)
+        if indexed is False:
+            indexed = holds_an_index(short and not lead, first, cells, numbers, notes)
+        if indexed is None:
             raise ScoreFileError(
                 f"{first.place(lead)}: the column {quoted(', '.join(cells))} may be an index or scores; "
                 "pass --index to skip it, or --no-index to read it"
             )
+    if misfit and indexed and delimiter == " " and not options.labels and _are_split_names(head):
+        fix = "put the row names in quotes if they are, or else pass --labels none"
+        raise ScoreFileError(f"{first.place(1)}: these numbers may be part of the row names; {fix}")
     if misfit and not indexed:
         raise _fault(misfit, lead, notation, not header and misfit.number == first.number)
     if header and header.width != width and not (short and (indexed or label == 0)):
@@ -80,7 +89,16 @@ def read_table(file: BinaryIO, options: Options) -> Table:
     source = f"{dialect.DELIMITERS[delimiter]}-separated text" if width > 1 else "text"
     source += ", decimal commas" if notation.mark == "," else ""
     scores = np.ascontiguousarray(numbers[:, bool(indexed) :])
-    return Table(scores, source, notes, names, [lead] if indexed else [], label, labels, first.place)
+    notes += [] if label is None else [f"labels from position {label}"]
+    skipped = [lead] if indexed else []
+    names = [name for i, name in enumerate(names or ()) if i not in (*skipped, label)]
+    return Table(scores, source, notes, names, skipped, label, labels, first.place)
+
+
+def _are_split_names(head: list[Row]) -> bool:
+    """Between spaces, the row names img 7 and img 8 are two cells each."""
+    words, numbers = ({"".join(row.sample[i : i + 1]) for row in head} for i in (0, 1))
+    return len(words) == 1 < len(numbers) == len(head) and all(map(str.isdecimal, numbers))
 
 
 def _indent(row: Row) -> int:

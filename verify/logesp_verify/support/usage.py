@@ -1,10 +1,17 @@
 """The error for a request that cannot be met as written."""
 
+import shlex
+import sys
 from collections.abc import Collection, Iterable
 
 
 class UsageError(ValueError):
     """Its message is shown to the user as it is, and the exit status is 2."""
+
+
+def needs_extra(who: str, package: str, extra: str) -> str:
+    command = f'{shlex.quote(sys.executable)} -m pip install ".[{extra}]"'
+    return f"{who} needs {package}; in a clone of logesp, run: {command}"
 
 
 def check_order(k: int, n: int) -> None:
