@@ -19,7 +19,10 @@ jobs:
     env:
       PYTHONUTF8: "1"
     steps:
+      # Some tests run the released commits.
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
@@ -35,3 +38,17 @@ jobs:
       # The project's own benchmarks need a POSIX system.
       - if: runner.os == 'Windows'
         run: python -m pytest -n auto --ignore tests/benchmarks
+
+  lowest-versions:
+    strategy:
+      fail-fast: false
+      matrix:
+        extra: ["", torch, jax, cuda12, cuda13, parquet, safetensors, report, search, bench]
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python .ci/extra.py ${{ matrix.extra }}

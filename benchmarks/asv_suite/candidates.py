@@ -8,10 +8,10 @@ from types import SimpleNamespace
 from typing import Any
 
 import logesp
-from logesp._method import Device
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.outside.function import in_process
+from logesp_verify.support.records import Device
 
 _FIRST = ("simd", "fft")
 
@@ -37,8 +37,7 @@ def _method(method: Any) -> Candidate:
         "work": lambda n, k: 100 * n * (k if is_slow else 1),
         "why_unavailable": method.why_unavailable,
     }
-    record: Any = SimpleNamespace(**vars(method) | missing)
-    return from_method(record)
+    return from_method(SimpleNamespace(**vars(method) | missing))
 
 
 def _softmax(scores: Any, *unused: Any) -> Any:

@@ -9,17 +9,16 @@ import sys
 import tomllib
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
 import pytest
 
 import logesp
-from logesp._method import Device
 from logesp_verify import candidates
 from logesp_verify.cases.workloads import WORKLOADS
 from logesp_verify.report.condense import BENCHMARKS
+from logesp_verify.support.records import Device
 
 ROOT = Path(__file__).parents[2]
 
@@ -125,13 +124,31 @@ def test_every_workload_on_a_cpu_is_timed(suite):
     assert (value.shape, grad.sum(axis=1).round(3).tolist()) == ((256,), [5] * 256)
 
 
-def test_a_method_record_of_the_first_release_can_be_measured(suite):
-    fft = next(method for method in logesp.methods() if method.name == "fft")
-    fields = {name: value for name, value in vars(fft).items() if name != "work"}
-    old = SimpleNamespace(**fields | {"bound": lambda n: fft.bound(n), "why_unavailable": None})
-    candidate = suite("candidates")._method(old)
-    assert candidate.bound(80, 5) == fft.bound(80)
-    assert suite("points").takes(candidate, 1, 10**6, 500_000)
+ON_AN_OLD_COMMIT = """
+import importlib, pathlib, sys
+import logesp
+for file in pathlib.Path("asv_suite").glob("[a-z]*.py"):
+    importlib.import_module(f"asv_suite.{file.stem}")
+from asv_suite import accuracy, timings
+point, timing = ("gradient", "fft", "32x1000", 5, 1.0, "float32"), timings.Temperature()
+timing.setup(*point)
+timing.time_call(*point)
+print(logesp.__file__, accuracy.Error().track_worst("F", "fft", 1.0, "float64"))
+"""
+
+
+@pytest.mark.parametrize("release", ["a02121f", "098b724"])
+def test_a_benchmark_and_an_error_run_on_each_release(release, tmp_path):
+    archive = subprocess.run(["git", "archive", f"{release}:algorithms"], cwd=ROOT, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this checkout lacks the history")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=tmp_path, check=True)
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    command = [sys.executable, "-c", ON_AN_OLD_COMMIT]
+    output = subprocess.check_output(command, cwd=ROOT / "benchmarks", env=environment, text=True)
+    library, error = output.rsplit(maxsplit=1)
+    assert Path(library).is_relative_to(tmp_path)
+    assert 1 <= float(error) < 32
 
 
 def test_the_site_gives_each_sweep_an_axis_that_can_be_drawn(suite, monkeypatch):

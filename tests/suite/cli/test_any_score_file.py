@@ -116,3 +116,15 @@ def test_an_internal_error_is_not_a_failed_check(monkeypatch, capsys):
     monkeypatch.setattr(evaluate, "as_text", lambda *arguments: [][0])
     assert main(["eval", "scores.npy", "--k", "1"]) == 70
     assert "IndexError" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("row", "why"), [("1.5,nan,2", "holds a NaN"), ("-inf,-inf,2.5", "fewer than 2 unmasked")]
+)
+def test_rows_that_take_no_arithmetic_prove_nothing(row, why, capsys):
+    Path("scores.csv").write_text(f"{row}\n{row}\n")
+    for command in "verify", "pick":
+        assert main([command, "--scores", "scores.csv", "--method", "fft", "--k", "2", "--tau", "1"]) == 1
+        shown = capsys.readouterr().out
+        assert why in shown
+        assert "Checked to" not in shown

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 import logesp
-from logesp._method import Device, Method
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import LOSS, QUANTITIES, F, Quantity
+from logesp_verify.support.records import Device
 
 
-def in_training(method: Method) -> Candidate:
+def in_training(method: Any) -> Candidate:
     """A library method, called on tensors that lie where it works."""
     import torch
 

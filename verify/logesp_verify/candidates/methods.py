@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 import logesp
-from logesp._method import Bound, Method
 from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.support.records import Bound
 
 
-def from_method(method: Method) -> Candidate:
+def from_method(method: Any) -> Candidate:
     return Candidate(
         method.name,
         "method",
@@ -32,16 +32,14 @@ def from_method(method: Method) -> Candidate:
     )
 
 
-def _offers(method: Method, quantity: Quantity) -> bool:
+def _offers(method: Any, quantity: Quantity) -> bool:
     """An earlier version of the library, as asv measures, has fewer quantities. Two methods make draws."""
     return hasattr(logesp, quantity.function) and (method.name in ("simd", "cupy") or not quantity.is_random)
 
 
 def _shared_bound(n: int, k: int) -> Bound:
     """The shared array code is the product tree of the torch method."""
-    from logesp._methods import torch
-
-    return torch.bound(n, k)
+    return Bound(*next(each for each in logesp.methods() if each.name == "torch").bound(n, k))
 
 
 def _all_orders(method: str, scores: Array, tau: float) -> Any:

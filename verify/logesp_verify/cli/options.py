@@ -6,9 +6,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from logesp._method import in_this_environment
 from logesp_verify.judging.quantities import LOSS, QUANTITIES, F
-from logesp_verify.support.usage import UsageError
+from logesp_verify.support.usage import UsageError, needs_extra
 
 if TYPE_CHECKING:
     from logesp_verify.outside.function import Convention
@@ -51,8 +50,7 @@ def _number(text: str) -> float:
 
 
 def missing_extra(who: str, package: str, extra: str) -> UsageError:
-    command = in_this_environment(f'pip install ".[{extra}]"')
-    return UsageError(f"{who} needs {package}; in a clone of logesp, run: {command}")
+    return UsageError(needs_extra(who, package, extra))
 
 
 def add_list(parser: argparse.ArgumentParser, name: str, metavar: str, help: str, **details: Any) -> None:

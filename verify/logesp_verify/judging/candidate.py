@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, TypeAlias
 
-from logesp._method import Bound, Device
 from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.quantities import Quantity
 from logesp_verify.judging.tolerance import DEFAULT_UNITS, Tolerance
+from logesp_verify.support.records import Bound, Device
 from logesp_verify.support.timing import Timer, timer_of
 
 Kind: TypeAlias = Literal["method", "baseline", "outside", "single_file"]

@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from logesp._method import Bound
 from logesp_verify.cases.arguments import Answer, Arguments, Array, same_bits
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
 from logesp_verify.judging.quantities import F, Quantity
 from logesp_verify.judging.tolerance import RELATIVE_MEASURES
+from logesp_verify.support.records import Bound
 
 Verdict: TypeAlias = Literal["passed", "failed", "refused", "left_out", "declined"]
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from logesp._method import Bound
 from logesp_verify.cases.arguments import Array
+from logesp_verify.support.records import Bound
 
 #: Rows with larger or non-finite scores are left to the reference: the changes would overflow.
 MAX_MAGNITUDE = 1e30

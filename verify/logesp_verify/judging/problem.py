@@ -28,6 +28,15 @@ class Problem:
     solved_by: list[int]
     sources: list[int]
 
+    @property
+    def why_trivial(self) -> str | None:
+        """Why no row's answer takes any arithmetic, so that a right one would show nothing."""
+        scores, k = self.arguments.scores, self.arguments.k
+        has_nan, too_few = np.isnan(scores).any(axis=1), np.count_nonzero(scores > -np.inf, axis=1) < k
+        if not (has_nan | too_few).all():
+            return None
+        return "every row holds a NaN" + f" or fewer than {k} unmasked scores" * (not has_nan.all())
+
 
 def pose(
     quantity: Quantity,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from logesp._method import Bound
+from logesp_verify.support.records import Bound
 
 DEFAULT_UNITS = 1024
 #: A tolerance does not ask for these.

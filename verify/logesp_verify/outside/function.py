@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logesp._method import Device
 from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import BadCall, Candidate
@@ -18,6 +17,7 @@ from logesp_verify.outside.forecast import Forecast
 from logesp_verify.outside.loading import load
 from logesp_verify.outside.protocol import Invocation
 from logesp_verify.outside.worker import Worker
+from logesp_verify.support.records import Device
 from logesp_verify.support.timing import Timer
 
 

@@ -58,10 +58,11 @@ def compare(
     for measurement in measurements:
         _admit(measurement, ladder, without)
     check = affordable_check(ladder) if remaining() else None
-    if check is None:
+    why_not = check.problem.why_trivial if check else None
+    if check is None or why_not:
         for measurement in remaining():
-            measurement.rule_out("unchecked", "the reference declined even one short row")
-        return Comparison(ladder, tolerance, measurements, check, clock() - start)
+            measurement.rule_out("unchecked", why_not or "the reference declined even one short row")
+        return Comparison(ladder, tolerance, measurements, None, clock() - start)
 
     for measurement in remaining():
         _warm_up(measurement, ladder, clock)

@@ -157,4 +157,6 @@ class Sweep:
             if code not in outcomes:
                 outcomes[code] = judge(candidate, problem, laws and self.decides(candidate))
             outcome = outcomes[code]
+            if outcome.verdict == "passed" and self.selection.sample and (why := problem.why_trivial):
+                outcome = Outcome("left_out", why)
             yield Record(candidate, check, self.policies[candidate.name].noted(case, outcome))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from logesp._method import Bound
 from logesp_verify.cases.arguments import Arguments, Array
+from logesp_verify.support.records import Bound
 
 
 @dataclass(frozen=True, eq=False)
