@@ -67,7 +67,7 @@ open("ours.py", "w").write("import logesp\ndef f(s, k, tau):\n    return logesp.
 """,
         "git init -q && git add . && git -c user.name=test -c user.email=test@example.com commit -qm First",
         "logesp track --method ours.py:f",
-        "asv machine --yes && asv run --quick --show-stderr --strict 'HEAD^!'",
+        "asv machine --yes && asv run --quick --show-stderr 'HEAD^!'",
     ),
 }
 

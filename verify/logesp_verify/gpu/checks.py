@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import logesp
-from logesp_verify.cases.arguments import Array
+from logesp._method import Array
 from logesp_verify.judging.quantities.sample import MAX_DEVIATIONS, deviations
 
 Check: TypeAlias = Callable[[], object]

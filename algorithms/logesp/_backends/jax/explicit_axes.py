@@ -30,9 +30,9 @@ def call(function: Callable[..., Any], scores: Array, others: Any, axis: Any, fo
         return jax.sharding.reshard(each, PartitionSpec()) if isinstance(each, jax.Array) else each
 
     def sharded(result: Array, form: Form) -> Array:
-        spec = _spec_of_result(scores, axis, form)
+        names = _spec_of_result(scores, axis, form)
         # Broadcasting adds axes in front.
-        spec = PartitionSpec(*[None] * (result.ndim - len(spec)), *spec)
+        spec = PartitionSpec(*[None] * (result.ndim - len(names)), *names)
         return jax.sharding.reshard(result, NamedSharding(mesh, spec))
 
     is_eager = jax.sharding.get_abstract_mesh().empty and not isinstance(scores, jax.core.Tracer)
