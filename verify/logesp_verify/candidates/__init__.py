@@ -27,12 +27,15 @@ def with_single_files() -> dict[str, Candidate]:
 def to_pick_from(backward: bool) -> dict[str, Candidate]:
     """What a project could depend on. With ``backward``, the methods go through torch's autograd."""
     methods = map(in_training if backward else from_method, logesp.methods())
-    return {each.name: each for each in (*methods, *single_files())}
+    return {each.name: each for each in (*methods, *single_files(backward))}
 
 
 @contextmanager
 def named(
-    names: Sequence[str], convention: Convention, usual: Mapping[str, Candidate] | None = None
+    names: Sequence[str],
+    convention: Convention,
+    usual: Mapping[str, Candidate] | None = None,
+    backward: bool = False,
 ) -> Iterator[list[Candidate]]:
     """The candidates with these names, or the ``usual`` ones. Outside functions have workers in the block."""
     usual, names = usual or ours(), list(dict.fromkeys(names))
@@ -40,7 +43,7 @@ def named(
     check_names([name for name in names if not is_spec(name)], known)
     with ExitStack() as workers:
         yield [
-            workers.enter_context(in_worker(name, convention)) if is_spec(name) else known[name]
+            workers.enter_context(in_worker(name, convention, backward)) if is_spec(name) else known[name]
             for name in names or usual
         ]
 

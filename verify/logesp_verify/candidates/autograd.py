@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import logesp
-from logesp_verify.candidates.methods import from_method
+from logesp_verify.candidates.methods import call_opening, from_method
 from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import LOSS, QUANTITIES, F, Quantity
+from logesp_verify.judging.quantities import BY_NAME, HESSIAN, LOSS, SOFTMAX, F, Quantity
 from logesp_verify.support.records import Device
 
 
@@ -21,14 +21,27 @@ def in_training(method: Any) -> Candidate:
     import torch
 
     place = "cuda" if method.device.arrays == "cupy" and torch.cuda.is_available() else "cpu"
-    functions = {q.name: partial(getattr(logesp, q.function), method=method.name) for q in (F, LOSS)}
     return replace(
         from_method(method),
-        functions={name: differentiated(each, QUANTITIES[name], place) for name, each in functions.items()},
+        functions=on_tensors(lambda q: partial(getattr(logesp, q.function), method=method.name), place, True),
         device=tensors_on(place),
         code=partial(training_code, "logesp", f', method="{method.name}"'),
         all_orders=None,
     )
+
+
+def on_tensors(
+    function_of: Callable[[Quantity], Any], place: str, has_backward: bool
+) -> dict[str, Callable[..., Answer]]:
+    """F, the loss and π. The backward pass of π, if it is wanted, is offered as the Hessian's product."""
+    functions = {q.name: differentiated(function_of(q), q, place) for q in (F, LOSS, SOFTMAX)}
+
+    def backward(scores: Any, vector: Any, k: int, tau: float) -> Any:
+        import torch
+
+        return torch.autograd.grad(function_of(SOFTMAX)(scores.requires_grad_(), k, tau), scores, vector)[0]
+
+    return functions | ({HESSIAN.name: differentiated(backward, HESSIAN, place)} if has_backward else {})
 
 
 def tensors_on(place: str) -> Device:
@@ -69,7 +82,9 @@ def differentiated(function: Callable[..., Any], quantity: Quantity, place: str)
 
 def training_code(module: str, options: str, workload: Workload) -> str:
     """A line for ``scores`` that are a tensor and require a gradient."""
-    quantity = QUANTITIES[workload.quantity]
-    arrays, value = ", ".join(["scores", *quantity.operands]), quantity.value_measure
-    call = f"{module}.{quantity.function}({arrays}, k={workload.k}, tau={workload.tau!r}{options})"
-    return f"import {module}; {value} = {call}; {value}.sum().backward()"
+    quantity = BY_NAME[workload.quantity]
+    value, backward = (
+        quantity.value_measure,
+        "backward(vector)" if quantity is SOFTMAX else "sum().backward()",
+    )
+    return f"import {module}; {value} = {call_opening(module, options, workload)}); {value}.{backward}"

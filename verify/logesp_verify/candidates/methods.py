@@ -9,8 +9,9 @@ import numpy as np
 import logesp
 from logesp_verify.cases.arguments import Answer, Array
 from logesp_verify.cases.workloads import Workload
+from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.judging.quantities import BY_NAME, SAMPLE, SOFTMAX, Quantity
 from logesp_verify.support.records import Bound
 
 
@@ -18,7 +19,7 @@ def from_method(method: Any) -> Candidate:
     return Candidate(
         method.name,
         "method",
-        {name: _public_call(q, method.name) for name, q in QUANTITIES.items() if _offers(method, q)},
+        {name: _public_call(q, method.name) for name, q in BY_NAME.items() if _offers(method, q)},
         method.bound,
         method.refusal,
         method.work,
@@ -26,9 +27,12 @@ def from_method(method: Any) -> Candidate:
         method.device,
         method.why_unavailable,
         code=partial(library_code, "logesp", f', method="{method.name}"'),
-        uses_shared_code=lambda quantity: not hasattr(method.load(), quantity.function),
+        uses_shared_code=lambda quantity: (
+            quantity is not SOFTMAX and not hasattr(method.load(), quantity.function)
+        ),
         shared_bound=_shared_bound,
         all_orders=partial(_all_orders, method.name) if getattr(method, "has_all_orders", False) else None,
+        timed={SAMPLE.name: partial(_one_draw, method.name)},
     )
 
 
@@ -44,6 +48,10 @@ def _shared_bound(n: int, k: int) -> Bound:
 
 def _all_orders(method: str, scores: Array, tau: float) -> Any:
     return logesp.logsumexp_k(scores[:, None], np.arange(scores.shape[1] + 1), tau, method=method)
+
+
+def _one_draw(method: str, scores: Array, k: int, tau: float, want_grad: bool) -> Any:
+    return logesp.sample_k(scores, k, tau, rng=0, method=method)
 
 
 def _public_call(quantity: Quantity, method: str) -> Callable[..., Answer]:
@@ -69,8 +77,14 @@ def library_call(function: Callable[..., Any], quantity: Quantity) -> Callable[.
 
 
 def library_code(module: str, options: str, workload: Workload) -> str:
-    quantity = QUANTITIES[workload.quantity]
-    arrays, value = ", ".join(["scores", *quantity.operands]), quantity.value_measure
-    call = f"{module}.{quantity.function}({arrays}, k={workload.k}, tau={workload.tau!r}{options}"
+    quantity = BY_NAME[workload.quantity]
+    call, value = call_opening(module, options, workload), quantity.value_measure
     statement = f"{value}, grad = {call}, return_grad=True)" if workload.want_grad else f"{value} = {call})"
     return f"import {module}; {statement}"
+
+
+def call_opening(module: str, options: str, workload: Workload) -> str:
+    """The call of the public function, up to its closing bracket."""
+    quantity, numbers = BY_NAME[workload.quantity], (f"k={workload.k}", f"tau={workload.tau!r}")
+    name = f"{module}.{quantity.function}"
+    return forms.call_text(name, quantity, "scores", *numbers).removesuffix(")") + options

@@ -7,27 +7,27 @@ from importlib.util import find_spec
 from typing import Any
 
 from logesp_verify import export
-from logesp_verify.candidates.autograd import differentiated, tensors_on, training_code
+from logesp_verify.candidates.autograd import on_tensors, tensors_on, training_code
 from logesp_verify.candidates.methods import library_call, library_code
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import LOSS, QUANTITIES, F, Quantity
+from logesp_verify.judging.quantities import BY_NAME, LOSS, SOFTMAX, F, Quantity
 from logesp_verify.judging.tolerance import Tolerance
 
 _NUMPY, _TORCH = map(export.module_name, export.LIBRARIES)
 
 
-def single_files() -> tuple[Candidate, Candidate]:
+def single_files(has_backward: bool = False) -> tuple[Candidate, Candidate]:
     candidate = partial(Candidate, kind="single_file", work=_work, tolerance=Tolerance())
     return (
         candidate(
             "export_numpy",
-            functions={q.name: library_call(_late(_NUMPY, q), q) for q in (F, LOSS)},
+            functions={q.name: library_call(_late(_NUMPY, q), q) for q in (F, LOSS, SOFTMAX)},
             code=partial(library_code, _NUMPY, ""),
         ),
         candidate(
             "export_torch",
-            functions={q.name: differentiated(_late(_TORCH, q), q, "cpu") for q in (F, LOSS)},
+            functions=on_tensors(partial(_late, _TORCH), "cpu", has_backward),
             needs=("torch",),
             device=tensors_on("cpu"),
             unavailable=None if find_spec("torch") else "torch is not installed",
@@ -55,7 +55,7 @@ def _work(n: int, k: int) -> float:
 def _torch_code(workload: Workload) -> str:
     if workload.library == "torch":
         return training_code(_TORCH, "", workload)
-    quantity = QUANTITIES[workload.quantity]
+    quantity = BY_NAME[workload.quantity]
     tensor = "torch.tensor(scores, requires_grad=True)" if workload.want_grad else "torch.as_tensor(scores)"
     arrays = ", ".join(["tensor", *(f"torch.as_tensor({operand})" for operand in quantity.operands)])
     value, call = (

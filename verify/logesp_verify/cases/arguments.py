@@ -37,6 +37,9 @@ class Arguments(NamedTuple):
         """Whether its arrays are these, bit for bit."""
         return all(same_bits(own, other) for own, other in zip(self.arrays, arrays, strict=True))
 
+    def of_rows(self, rows: Any) -> "Arguments":
+        return self._replace(scores=self.scores[rows], operands=tuple(each[rows] for each in self.operands))
+
     def of_row(self, row: int) -> tuple[Any, ...]:
         """The arguments of the reference, which takes one row at a time."""
         return *(array[row] for array in self.arrays), *self.numbers

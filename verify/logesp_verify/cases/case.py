@@ -9,7 +9,7 @@ from logesp_verify.cases.families import generate
 from logesp_verify.cases.sample import Sample
 
 #: What the usual code was written for: a classifier's logits and a small k.
-EVERYDAY_FAMILIES = ("normal", "confident")
+ORDINARY = "ordinary"
 EVERYDAY_SHAPES = ((100, 5), (1000, 5))
 #: About how many rows a family has.
 FAMILY_ROWS = 3
@@ -38,12 +38,13 @@ class Case:
 
     @property
     def everyday(self) -> bool:
-        return self.family in EVERYDAY_FAMILIES and (self.n, self.k) in EVERYDAY_SHAPES
+        return self.family == ORDINARY and (self.n, self.k) in EVERYDAY_SHAPES
 
     @property
     def rows(self) -> int:
         """The size of the batch; only roughly so for a family's own rows."""
-        return self.batch or (FAMILY_ROWS if isinstance(self.source, str) else len(self.source.rows))
+        own = FAMILY_ROWS * (2 if self.family == ORDINARY else 1)
+        return self.batch or (own if isinstance(self.source, str) else len(self.source.rows))
 
     def scores(self) -> Array:
         """The source's rows, each once."""

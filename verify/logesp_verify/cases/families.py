@@ -224,6 +224,31 @@ def logits(d: Draw) -> Rows:
         yield d.scatter(scale * d.pooled(d.n), min(d.n, 8), scale * (2 + d.pooled(min(d.n, 8))))
 
 
+def ordinary(d: Draw) -> Rows:
+    """Gaussian and confident logits in float32; and in bfloat16, where the k-th ties as it often does."""
+
+    def gaussian(scale: float) -> Array:
+        row = scale * d.normal()
+        # The reference pays for each distinct score, so the lower scores of a long row repeat a few.
+        is_low = (row < 1.5 * scale) & (d.n > 2000)
+        return np.where(is_low, np.round(row * 32) / 32, row).astype(np.float32)
+
+    yield from (gaussian(1), gaussian(3), d.scatter(gaussian(2), 1, 20.0))
+    for row in (gaussian(1), gaussian(3), d.scatter(gaussian(2), 1, d.rng.uniform(8, 20))):
+        rounded, ranked = ((row.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32), np.argsort(-row)
+        if 0 < d.k < d.n:
+            rounded[ranked[d.k]] = rounded[ranked[d.k - 1]]
+        yield rounded
+
+
+def masked(d: Draw) -> Rows:
+    """Masks as a model makes them, with scores to spare: scattered, at the end and at the start."""
+    count = (d.n - d.k) // 2
+    yield d.scatter(d.normal(), count, -np.inf)
+    yield np.where(np.arange(d.n) >= d.n - count, -np.inf, d.normal())
+    yield np.where(np.arange(d.n) < count, -np.inf, d.normal())
+
+
 FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "normal": normal,
     "confident": confident,
@@ -246,6 +271,8 @@ FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "kth_gap": kth_gap,
     "tau_scale": tau_scale,
     "logits": logits,
+    "ordinary": ordinary,
+    "masked": masked,
 }
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from logesp_verify.cases import covering
-from logesp_verify.cases.case import EVERYDAY_FAMILIES, EVERYDAY_SHAPES, Case
+from logesp_verify.cases.case import EVERYDAY_SHAPES, ORDINARY, Case
 from logesp_verify.cases.families import FAMILIES
 from logesp_verify.cases.sample import Sample, working_dtype
 from logesp_verify.support.usage import UsageError, check_order
@@ -91,7 +91,7 @@ MAX_LAW_SCORES = 2000
 
 #: A block's place is part of its seed, so inserting one deals new cases to all that follow it.
 BLOCKS = (
-    Block(EVERYDAY_FAMILIES, EVERYDAY_SHAPES, 2),
+    Block((ORDINARY,), EVERYDAY_SHAPES, 2),
     Block(tuple(FAMILIES), SMALL, 1),
     Block(tuple(FAMILIES), SEAMS, 0.5),
     Block(("normal", "tau_gaps", "masks"), LONG, 0),

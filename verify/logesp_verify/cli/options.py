@@ -6,7 +6,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from logesp_verify.judging.quantities import LOSS, QUANTITIES, F
+from logesp_verify.judging.forms import FORMS, check_form
+from logesp_verify.judging.quantities import BY_NAME, LOSS, F
 from logesp_verify.support.usage import UsageError, needs_extra
 
 if TYPE_CHECKING:
@@ -77,9 +78,11 @@ def add_terms(parser: argparse.ArgumentParser) -> None:
     )
     group = parser.add_argument_group(
         "your own function",
-        "--method module:function or path/to/file.py:function calls function(scores, k, tau), or with --loss "
-        "function(scores, labels, k, tau, alpha), on 2-D scores. It returns values or (values, gradient).",
+        "--method module:function or path/to/file.py:function calls function(scores, k, tau) on 2-D scores. "
+        "It returns values or (values, gradient). With --only it computes that quantity, and is called as "
+        "the library's function for it is; the loss as function(scores, labels, k, tau, alpha).",
     )
+    add_form(group)
     library = group.add_mutually_exclusive_group()
     library.add_argument("--torch", action="store_true", help="it takes tensors; the gradient is by autograd")
     library.add_argument("--jax", action="store_true", help="it takes JAX arrays; the gradient is by jax.vjp")
@@ -89,6 +92,28 @@ def add_terms(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="seconds until a call has hung (default: 5; 20 with --jax)",
     )
+
+
+def add_form(group: Any) -> None:
+    group.add_argument(
+        "--form",
+        choices=FORMS,
+        default=FORMS[0],
+        metavar="FORM",
+        help="what it takes: scores (default), or log-weights, weights or probabilities, each as f(input, k)",
+    )
+
+
+def settle_quantity(arguments: argparse.Namespace, only: list[str]) -> None:
+    """Set ``arguments.quantity`` to what a user's function computes. Among several, that is F."""
+    from logesp_verify.outside.loading import is_spec
+
+    if arguments.quantity != F.name and (others := [name for name in only if name != arguments.quantity]):
+        raise UsageError(f"--{arguments.quantity} cannot go with --only {others[0]}")
+    if len(set(only)) == 1:
+        arguments.quantity = only[0]
+    elif only and F.name not in only and any(map(is_spec, arguments.method)):
+        raise UsageError("your function computes one quantity; name just that one with --only")
 
 
 def _timeout(text: str) -> float:
@@ -101,21 +126,26 @@ def terms(arguments: argparse.Namespace) -> list[str]:
         name: getattr(arguments, name.replace("-", "_"))
         for name in ("tol", "value-only", "torch", "jax", "timeout")
     }
-    given[arguments.quantity] = arguments.quantity != F.name
-    return [f"--{name}" if value is True else f"--{name}={value!r}" for name, value in given.items() if value]
+    given["form"] = arguments.form != FORMS[0] and arguments.form
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items() if value]
 
 
-def convention(arguments: argparse.Namespace) -> "Convention":
+def convention(arguments: argparse.Namespace, has_few_cases: bool) -> "Convention":
     from logesp_verify.outside.function import Convention
-    from logesp_verify.outside.loading import FORMS, is_spec
+    from logesp_verify.outside.loading import SPECS, is_spec
 
-    if (arguments.torch or arguments.jax or arguments.timeout) and not any(map(is_spec, arguments.method)):
-        raise UsageError(f"--torch, --jax and --timeout apply to your own function; give --method {FORMS}")
+    is_given = arguments.torch or arguments.jax or arguments.timeout or arguments.form != FORMS[0]
+    if is_given and not any(map(is_spec, arguments.method)):
+        raise UsageError(
+            f"--torch, --jax, --form and --timeout apply to your own function; give --method {SPECS}"
+        )
+    check_form(quantity := BY_NAME[arguments.quantity], arguments.form)
     if arguments.jax and find_spec("jax") is None:
         raise missing_extra("--jax", "JAX", "jax")
     # JAX compiles its operations anew for each shape.
     timeout = arguments.timeout or Convention().timeout * (4 if arguments.jax else 1)
-    return Convention(arguments.torch, QUANTITIES[arguments.quantity], timeout, arguments.jax)
+    seconds = Convention().draw_seconds * (6 if has_few_cases else 1)
+    return Convention(arguments.torch, quantity, timeout, arguments.jax, arguments.form, seconds)
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:

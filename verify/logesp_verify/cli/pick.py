@@ -11,7 +11,7 @@ import numpy as np
 import logesp
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import spinner
-from logesp_verify.judging.quantities import LOSS
+from logesp_verify.judging.quantities import BY_NAME, LOSS, SOFTMAX, F
 from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
@@ -37,6 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--calls", type=options.whole(1, 10**15), metavar="N", help="rank by start-up plus so many calls"
     )
+    parser.add_argument(
+        "--only", choices=list(BY_NAME), metavar="WHAT", help=f"{', '.join(BY_NAME)} (default: F)"
+    )
     parser.add_argument("--backward", action="store_true", help="time training through torch's autograd")
     options.add_list(parser, "--method", "M", "the methods to compare (default: all of ours but jax)")
     options.add_list(parser, "--without", "PACKAGE", "leave out the methods that need these")
@@ -53,12 +56,13 @@ def run(arguments: argparse.Namespace) -> int:
     from logesp_verify.pick.render import render
     from logesp_verify.support import documents
 
+    options.settle_quantity(arguments, [arguments.only] if arguments.only else [])
     ladder, without = _ladder(arguments), _packages(arguments.without)
     if arguments.backward:
-        _check_backward(arguments.value_only, without)
+        _check_backward(arguments.quantity, arguments.value_only, without)
     usual = candidates.to_pick_from(arguments.backward)
     names = arguments.method or [name for name, each in usual.items() if not each.compiles_each_shape]
-    named = candidates.named(names, options.convention(arguments), usual)
+    named = candidates.named(names, options.convention(arguments, True), usual, arguments.backward)
     with spinner("Checking and timing"), named as chosen:
         comparison = compare(chosen, ladder, Tolerance(arguments.tol), without)
     document = summary.document(comparison, shlex.join(["logesp", *arguments.argv]), arguments.calls)
@@ -73,9 +77,11 @@ def _ladder(arguments: argparse.Namespace) -> "Ladder":
     from logesp_verify.cases.workloads import Workload
     from logesp_verify.pick.ladder import Ladder
 
+    want_grad = not arguments.value_only and BY_NAME[arguments.quantity].has_gradient
+
     def workload(rows: int, n: int, dtype: str) -> Workload:
         call = (arguments.k, arguments.tau, arguments.dtype or dtype, arguments.quantity)
-        return Workload(rows, n, *call, not arguments.value_only, "torch" if arguments.backward else "numpy")
+        return Workload(rows, n, *call, want_grad, "torch" if arguments.backward else "numpy")
 
     if arguments.scores is None:
         if reading := options.file_options(arguments):
@@ -100,7 +106,9 @@ def _ladder(arguments: argparse.Namespace) -> "Ladder":
     return Ladder(work, file.scores, file.description, file.labels)
 
 
-def _check_backward(value_only: bool, without: list[str]) -> None:
+def _check_backward(quantity: str, value_only: bool, without: list[str]) -> None:
+    if BY_NAME[quantity] not in (F, LOSS, SOFTMAX):
+        raise UsageError(f"--backward goes with F, loss and softmax, and not with {quantity}")
     if value_only or "torch" in without:
         raise UsageError(f"--backward cannot go with {'--value-only' if value_only else '--without torch'}")
     if find_spec("torch") is None:

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from logesp_verify.cli import options
+from logesp_verify.judging.forms import check_form
 from logesp_verify.judging.quantities import LOSS, F
 
 
@@ -14,6 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", required=True, metavar="SPEC", help="module:function or file.py:function")
     parser.add_argument("--torch", action="store_true", help="it takes tensors; the gradient is by autograd")
     parser.add_argument("--loss", action="store_true", help="it is the top-k loss, not F")
+    options.add_form(parser)
     parser.add_argument("--json", action="store_true", help="print only JSON")
 
 
@@ -24,8 +26,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     if find_spec("asv") is None:
         raise options.missing_extra("tracking", "asv", "bench")
+    check_form(quantity := LOSS if arguments.loss else F, arguments.form)
     document = set_up(
-        arguments.folder, arguments.method, Convention(arguments.torch, LOSS if arguments.loss else F)
+        arguments.folder, arguments.method, Convention(arguments.torch, quantity, form=arguments.form)
     )
     if arguments.json:
         sys.stdout.write(documents.file_text(document))

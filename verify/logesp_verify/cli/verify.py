@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from logesp_verify.cli import options
 from logesp_verify.cli.progress import progress
-from logesp_verify.judging.quantities import LOSS, QUANTITIES, F
+from logesp_verify.judging.quantities import BY_NAME, LOSS, QUANTITIES, F
 from logesp_verify.support.usage import UsageError, check_order
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_list("--method", "M", "methods, baselines or your own functions (default: all of ours)")
     add_list("--family", "NAME", "families of generated scores (default: all)")
-    add_list("--only", "WHAT", f"{', '.join(QUANTITIES)} (default: all)", choices=list(QUANTITIES))
+    add_list("--only", "WHAT", f"{', '.join(BY_NAME)} (default: all but the last)", choices=list(BY_NAME))
     parser.add_argument(
         "--rows", type=options.whole(1), metavar="R", help="how many of the file's rows to check"
     )
@@ -69,9 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
     from logesp_verify.support import documents
     from logesp_verify.support.atomic import write_atomically
 
+    options.settle_quantity(arguments, arguments.only)
     implied = [] if arguments.quantity == F.name else [arguments.quantity]
-    if implied and (others := [name for name in arguments.only if name not in implied]):
-        raise UsageError(f"--{arguments.quantity} cannot go with --only {others[0]}")
     _check_search(arguments)
     selection = plan.Selection(
         families=arguments.family,
@@ -86,7 +85,10 @@ def run(arguments: argparse.Namespace) -> int:
         seed=arguments.seed or 0,
     )
     usual = candidates.with_single_files() if arguments.full else None
-    with candidates.named(arguments.method, options.convention(arguments), usual) as named:
+    convention = options.convention(
+        arguments, bool(arguments.k and arguments.tau and (arguments.n or arguments.scores))
+    )
+    with candidates.named(arguments.method, convention, usual) as named:
         chosen = [candidates.on_terms(each, arguments.tol, arguments.value_only) for each in named]
         document, table = (_search if arguments.search else _sweep)(arguments, chosen, selection)
 
@@ -107,8 +109,8 @@ def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selecti
     with progress(sweep.checks, "Verifying") as checks:
         records = list(sweep.run(checks))
     command = shlex.join(["logesp", *arguments.argv])
-    document = summary.document(sweep, records, command, start, options.terms(arguments))
-    return document, partial(render, document, colour=sys.stdout.isatty())
+    document, verdicts = summary.summarise(sweep, records, command, start, options.terms(arguments))
+    return document, partial(render, document, sys.stdout.isatty(), verdicts, has_map=bool(sweep.survey))
 
 
 def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
@@ -122,6 +124,7 @@ def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", select
     terms = {
         name: value for name in ("tol", "torch", "jax", "value_only") if (value := getattr(arguments, name))
     }
+    terms |= {"form": arguments.form} if arguments.form != "scores" else {}
     document = run.document(results, searched, selection.seed, shlex.join(["logesp", *arguments.argv]), terms)
     return document, partial(render, document)
 

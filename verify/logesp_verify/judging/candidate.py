@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.cases.workloads import Workload
+from logesp_verify.judging.forms import converted
 from logesp_verify.judging.quantities import Quantity
 from logesp_verify.judging.tolerance import DEFAULT_UNITS, Tolerance
 from logesp_verify.support.records import Bound, Device
@@ -50,6 +51,10 @@ class Candidate:
         Whether it leaves a quantity to the library's shared array code, and the bound of that code.
     all_orders
         ``all_orders(scores, tau)`` gives F at every k, if the candidate has an algorithm just for that.
+    timed
+        The function to time for a quantity, if it is not the one that is judged.
+    form, printed
+        What a user's function takes, as ``--form`` names it; and what it has printed so far.
     """
 
     name: str
@@ -68,6 +73,9 @@ class Candidate:
     uses_shared_code: Callable[[Quantity], bool] = lambda quantity: False
     shared_bound: Callable[[int, int], Bound] = lambda n, k: DEFAULT_BOUND
     all_orders: Callable[[Array, float], Array] | None = None
+    timed: Mapping[str, Callable[..., object]] = field(default_factory=dict)
+    form: str = "scores"
+    printed: list[str] = field(default_factory=list)
 
     @property
     def compiles_each_shape(self) -> bool:
@@ -79,10 +87,12 @@ class Candidate:
 
     def prepared(self, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Callable[[], Answer]:
         """The call, with its arrays already on the device."""
+        arguments = converted(arguments, self.form)[0]
+        function: Any = self.timed.get(quantity.name, self.functions[quantity.name])
         arrays = map(self.device.put, arguments.arrays)
-        return partial(self.functions[quantity.name], *arrays, *arguments.numbers, want_grad)
+        return partial(function, *arrays, *arguments.numbers, want_grad)
 
     def timer(self, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Timer:
         if self.remote_timer:
-            return self.remote_timer(arguments, want_grad)
+            return self.remote_timer(converted(arguments, self.form)[0], want_grad)
         return timer_of(self.prepared(quantity, arguments, want_grad), self.device.wait)

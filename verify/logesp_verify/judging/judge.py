@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 
 from logesp_verify.cases.arguments import Answer, Arguments, Array, same_bits
+from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
@@ -53,6 +54,9 @@ class Outcome:
 
 def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     """Hold the candidate to its bound, with and without the gradient, and then to the laws."""
+    if problem.form != candidate.form:
+        restated = forms.restated(problem, candidate.form)
+        return judge(candidate, restated, False) if restated else Outcome("left_out", forms.NOT_HELD)
     quantity, arguments = problem.quantity, problem.arguments
     bounds = quantity.bounds(_bound(candidate, quantity, arguments.scores, arguments.k))
     if candidate.tolerance is not None:
@@ -88,7 +92,10 @@ def _calls(candidate: Candidate, problem: Problem) -> Iterator[tuple[str, Callab
     """Each way to ask for the answer, and how a failure there is described."""
     quantity, arguments = problem.quantity, problem.arguments
     for i, want_grad in enumerate(candidate.want_grads if quantity.has_gradient else (False,)):
-        yield " when no gradient is asked for" * i, partial(_call, candidate, quantity, arguments, want_grad)
+        yield (
+            " when no gradient is asked for" * i,
+            partial(checked_call, candidate, quantity, arguments, want_grad),
+        )
     if candidate.all_orders and quantity is F and arguments.scores.size <= MAX_ALL_ORDERS_SCORES:
         ask = candidate.all_orders
         yield (
@@ -99,6 +106,8 @@ def _calls(candidate: Candidate, problem: Problem) -> Iterator[tuple[str, Callab
 
 def _part(quantity: Quantity, errors: dict[str, Error]) -> str | None:
     exceeded = {measure for measure, error in errors.items() if error.excess > 1}
+    if not quantity.has_gradient:
+        return None
     return "gradient" if quantity.value_measure not in exceeded else "value" if len(exceeded) == 1 else None
 
 
@@ -110,7 +119,7 @@ def _bound(candidate: Candidate, quantity: Quantity, scores: Array, k: int) -> B
     )
 
 
-def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Answer:
+def checked_call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Answer:
     """The candidate's answer, checked for everything but accuracy."""
     arrays = [array.copy() for array in arguments.arrays]
     try:
@@ -123,7 +132,8 @@ def _call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_g
         raise BadCall("wrote to its input", "write")
     scores = arguments.scores
     like = scores if quantity.per_score else scores[:, 0]
-    _check_form("value", value, *(quantity.form(scores) if quantity.form else (like.shape, like.dtype)))
+    if not quantity.is_random:
+        _check_form("value", value, like.shape, like.dtype)
     if want_grad and not (grad is None and candidate.kind == "outside"):
         _check_form("gradient", grad, scores.shape, scores.dtype)
     return value, grad if want_grad else None
@@ -167,7 +177,7 @@ def _describe(measure: str, error: Error) -> str:
 
 def _first_broken_law(candidate: Candidate, problem: Problem) -> BrokenLaw | None:
     def function(scores: Array, k: int, tau: float) -> tuple[Array, Array]:
-        value, grad = _call(candidate, problem.quantity, Arguments(scores, k, tau), want_grad=True)
+        value, grad = checked_call(candidate, problem.quantity, Arguments(scores, k, tau), want_grad=True)
         if grad is None:
             raise BadCall(f"gave a gradient, and then none at k = {k}, τ = {tau!r}")
         return value, grad

@@ -27,6 +27,8 @@ class Problem:
     exact: list[Any]
     solved_by: list[int]
     sources: list[int]
+    #: What the arguments' first array holds, as ``--form`` names it.
+    form: str = "scores"
 
     @property
     def why_trivial(self) -> str | None:
@@ -68,6 +70,5 @@ def pose(
         )
     exact = [quantity.exact(*row) for row in rows]
     if batch:
-        scores, *operands = (array[order] for array in arguments.arrays)
-        arguments, sources = arguments._replace(scores=scores, operands=tuple(operands)), np.arange(batch)
+        arguments, sources = arguments.of_rows(order), np.arange(batch)
     return Problem(quantity, arguments, exact, order.tolist(), sources.tolist())

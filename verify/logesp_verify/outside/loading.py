@@ -13,7 +13,7 @@ from typing import Any
 
 from logesp_verify.support.usage import UsageError
 
-FORMS = "module:function or path/to/file.py:function"
+SPECS = "module:function or path/to/file.py:function"
 
 
 class LoadError(UsageError):
@@ -37,10 +37,10 @@ def load(spec: str) -> Callable[..., Any]:
     """
     source, _, name = spec.rpartition(":")
     if not (source and name):
-        raise LoadError(f"{spec!r} names no function; write {FORMS}")
+        raise LoadError(f"{spec!r} names no function; write {SPECS}")
     is_file = source.endswith(".py") or "/" in source or os.sep in source
     if is_file and not (source.endswith(".py") and os.path.isfile(source)):
-        raise LoadError(f"{spec}: there is no Python file {source!r}; write {FORMS}")
+        raise LoadError(f"{spec}: there is no Python file {source!r}; write {SPECS}")
     try:
         module = _import_file(Path(source).resolve()) if is_file else _import_module(source)
     except (Exception, SystemExit) as error:

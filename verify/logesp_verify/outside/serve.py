@@ -6,19 +6,23 @@ import pickle
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Callable
 from importlib import import_module
 from typing import IO, Any
 
-from logesp_verify.outside.answers import Library, as_answer, call_of
-from logesp_verify.outside.loading import LoadError, load
+from logesp_verify.judging.quantities import BY_NAME
+from logesp_verify.outside.answers import Convention, Function, as_answer, as_array
+from logesp_verify.outside.draws import many_draws
+from logesp_verify.outside.loading import LoadError
 from logesp_verify.outside.protocol import Invocation, Reply
 from logesp_verify.support.timing import timer_of
 
 QUOTED_BYTES = 60
 
 
-def main(spec: str, library: Any, load_seconds: str) -> None:
+def main(spec: str, library: str, quantity: str, form: str, draw_seconds: str, load_seconds: str) -> None:
+    convention = Convention(
+        library == "torch", BY_NAME[quantity], 0, library == "jax", form, float(draw_seconds)
+    )
     # The function must neither read our invocations nor print into our replies.
     with (
         open(os.dup(0), "rb") as invocations,
@@ -35,7 +39,7 @@ def main(spec: str, library: Any, load_seconds: str) -> None:
 
         _die_after(float(load_seconds))
         try:
-            function = load(spec)
+            function = Function(spec, convention)
             import_module(library)  # now, so that no call is charged for it
         except (LoadError, ImportError) as error:
             send(Reply(fault=str(error)))
@@ -44,7 +48,7 @@ def main(spec: str, library: Any, load_seconds: str) -> None:
         while invocations.peek(1):
             invocation, seconds = pickle.load(invocations)
             _die_after(seconds)
-            send(_answer(function, invocation, library))
+            send(_answer(function, invocation))
 
 
 def _die_after(seconds: float) -> None:
@@ -63,12 +67,19 @@ def _drain(stdout: IO[bytes]) -> str:
     return printed.decode(errors="replace")
 
 
-def _answer(function: Callable[..., Any], invocation: Invocation, library: Library) -> Reply:
+def _answer(function: Function, invocation: Invocation) -> Reply:
     arguments, results = invocation.arguments, deque[Any](maxlen=1)
     arrays = [array.copy() for array in arguments.arrays]
-    call = call_of(function, arrays, arguments.numbers, invocation.want_grad, library)
+    call, convention = function.prepared(arrays, arguments.numbers, invocation.want_grad), function.convention
     try:
-        if library == "jax":  # It compiles for each new shape, which says nothing of what a larger one costs.
+        if convention.quantity.is_random and not invocation.timed_calls:
+
+            def draw(rows: Any) -> Any:
+                return as_array(function.prepared([rows], arguments.numbers, False)())
+
+            draws, seconds = many_draws(draw, arguments.scores, arguments.k, convention.draw_seconds)
+            return Reply(draws, None, seconds)
+        if convention.jax:  # It compiles for each new shape, which says nothing of what a larger one costs.
             call()
         seconds = timer_of(lambda: results.append(call()))(invocation.timed_calls or 1)
     except BaseException as error:  # sys.exit() too

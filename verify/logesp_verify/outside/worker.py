@@ -10,7 +10,7 @@ import threading
 from contextlib import suppress
 
 from logesp_verify.judging.candidate import BadCall
-from logesp_verify.outside.answers import Library
+from logesp_verify.outside.answers import Convention
 from logesp_verify.outside.loading import LoadError
 from logesp_verify.outside.protocol import Invocation, Reply
 
@@ -19,10 +19,9 @@ COMPILE_FACTOR = 6
 
 
 class Worker:
-    def __init__(self, spec: str, library: Library, timeout: float) -> None:
+    def __init__(self, spec: str, convention: Convention) -> None:
         self.spec = spec
-        self._library = library
-        self._timeout = timeout
+        self._convention, self._timeout = convention, convention.timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._dtypes_seen: set[str] = set()
         self._has_hung = False
@@ -31,7 +30,8 @@ class Worker:
     def start(self) -> None:
         """Raise `LoadError` if the function cannot be had."""
         seconds = max(COMPILE_FACTOR * self._timeout, 30)
-        arguments = [self.spec, self._library, str(seconds)]
+        how = self._convention
+        arguments = [self.spec, how.library, how.quantity.name, how.form, str(how.draw_seconds), str(seconds)]
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the process)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "logesp_verify.outside.serve", *arguments],
@@ -56,6 +56,7 @@ class Worker:
         may_compile = dtype not in self._dtypes_seen and not self._has_hung
         # A new worker has to compile again, which takes about as long as the slowest call so far.
         seconds = self._timeout * (COMPILE_FACTOR if may_compile else 1) + 2 * self._slowest
+        seconds += 2 * self._convention.draw_seconds * self._convention.quantity.is_random
         reply = self._exchange(invocation, seconds)
         if reply.fault:
             raise BadCall(reply.fault, reply.symptom)

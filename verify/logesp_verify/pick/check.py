@@ -16,11 +16,12 @@ MAX_N = 2**20
 
 
 class Check(NamedTuple):
-    """How much of the workload was taken, and its problem; and the loss on the user's labels, if any."""
+    """How much was taken, and its problem; with the loss on the user's labels, and π's backward pass."""
 
     size: Size
     problem: Problem
     on_labels: Problem | None
+    backward: Problem | None = None
 
 
 def affordable_check(ladder: Ladder) -> Check | None:
@@ -30,7 +31,8 @@ def affordable_check(ladder: Ladder) -> Check | None:
         case = (ladder.sample(size), k, ladder.workload.tau, REFERENCE_SECONDS)
         with suppress(*DECLINED):
             on_labels = pose(LOSS, *case, labels=labels) if labels is not None and k else None
-            return Check(size, pose(ladder.quantity, *case), on_labels)
+            backward = pose(ladder.timed, *case) if ladder.timed is not ladder.quantity else None
+            return Check(size, pose(ladder.quantity, *case), on_labels, backward)
     return None
 
 

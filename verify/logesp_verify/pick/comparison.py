@@ -8,6 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.forms import in_form
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.tolerance import Tolerance
 from logesp_verify.pick.check import Check, affordable_check
@@ -86,6 +87,8 @@ def _admit(measurement: Measurement, ladder: Ladder, without: Collection[str]) -
         measurement.rule_out("excluded", f"it needs {', '.join(unwanted)}")
     elif candidate.unavailable:
         measurement.rule_out("unavailable", candidate.unavailable)
+    elif not candidate.offers(ladder.quantity):
+        measurement.rule_out("refused", f"it does not compute {ladder.quantity.name}")
     elif ladder.workload.library == "torch" and candidate.device.arrays != "torch":
         advice = "; if it takes tensors, give --torch" if candidate.kind == "outside" else ""
         measurement.rule_out("refused", f"torch's autograd cannot go through it{advice}")
@@ -111,13 +114,21 @@ def _examine(
         _drop(measurement, probe)
         return
     candidate = replace(measurement.candidate, tolerance=tolerance, want_grads=(ladder.workload.want_grad,))
-    for problem, where in ((check.problem, ""), (check.on_labels, " on your labels")):
+    problems = (
+        (check.problem, ""),
+        (check.on_labels, " on your labels"),
+        (check.backward, " in the backward pass"),
+    )
+    for problem, where in problems:
         if problem is None or not (measurement.qualified and candidate.offers(problem.quantity)):
             continue
         measurement.outcomes.append(outcome := judge(candidate, problem, laws=False))
-        if outcome.verdict != "passed":
+        needs_grad = ladder.workload.want_grad and in_form(problem.quantity, candidate.form).has_gradient
+        if outcome.verdict == "left_out":
+            measurement.rule_out("unchecked", outcome.reason)
+        elif outcome.verdict != "passed":
             measurement.rule_out("inaccurate" if outcome.errors else "failed", outcome.reason + where)
-        elif ladder.workload.want_grad and problem.quantity.grad_measure not in outcome.errors:
+        elif needs_grad and problem.quantity.grad_measure not in outcome.errors:
             measurement.rule_out("failed", "it returns no gradient; if you need none, give --value-only")
 
 

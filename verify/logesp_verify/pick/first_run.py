@@ -20,7 +20,9 @@ def main(folder: str) -> None:
         import torch
 
         arrays = {name: torch.tensor(array) for name, array in arrays.items()}
-        arrays["scores"].requires_grad_().sum().backward()
+        for array in arrays.values():
+            if array.is_floating_point():
+                array.requires_grad_().sum().backward()
     for number, line in enumerate(lines):
         # Forking spares each line the seconds that it takes to get so far.
         if number < len(lines) - 1 and os.fork():

@@ -10,7 +10,7 @@ from logesp_verify.cases.arguments import Arguments, Array
 from logesp_verify.cases.sample import evenly_spaced
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import LOSS, QUANTITIES, Quantity
+from logesp_verify.judging.quantities import BY_NAME, HESSIAN, LOSS, SOFTMAX, Quantity
 from logesp_verify.support.timing import Timer
 from logesp_verify.support.usage import UsageError, check_order
 
@@ -44,7 +44,12 @@ class Ladder:
 
     @property
     def quantity(self) -> Quantity:
-        return QUANTITIES[self.workload.quantity]
+        return BY_NAME[self.workload.quantity]
+
+    @property
+    def timed(self) -> Quantity:
+        """π and its backward pass are timed as the Hessian's product that the pass gives."""
+        return HESSIAN if self.quantity is SOFTMAX and self.workload.library == "torch" else self.quantity
 
     @property
     def size(self) -> Size:
@@ -78,13 +83,13 @@ class Ladder:
     def arguments(self, size: Size) -> Arguments:
         """Those of a call on the first rows."""
         scores = _thinned(self._held[: size.rows], size.n)
-        arguments = self.quantity.typical(scores, self.order(size.n), self.workload.tau)
+        arguments = self.timed.typical(scores, self.order(size.n), self.workload.tau)
         if self.labels is not None and self.quantity is LOSS and size.n == self.size.n:
             return arguments._replace(operands=(np.array(self.labels[: size.rows]),))
         return arguments
 
     def timer(self, candidate: Candidate, size: Size) -> Timer:
-        return candidate.timer(self.quantity, self.arguments(size), self.workload.want_grad)
+        return candidate.timer(self.timed, self.arguments(size), self.workload.want_grad)
 
     def sample_labels(self, size: Size) -> Array | None:
         """The user's labels of the rows of `sample`, if there are any and those rows are whole."""

@@ -7,7 +7,7 @@ from functools import partial
 from rich.console import Console
 from rich.table import Table
 
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import BY_NAME
 from logesp_verify.pick.document import Choice, MethodEntry, PickDocument, SizeEntry
 from logesp_verify.support.formatting import WIDTH, duration, printed
 
@@ -45,7 +45,7 @@ def _print_lines(console: Console, *lines: str | None) -> None:
 def _heading(document: PickDocument) -> Iterator[str]:
     work, checked = document.workload, document.checked
     gradient = " and its backward pass in torch" if work.backward else " and its gradient" * work.grad
-    what = QUANTITIES[work.quantity].title + gradient
+    what = BY_NAME[work.quantity].title + gradient
     yield f"{what} for {_size(work)} in {work.dtype}, k = {work.k:,}, τ = {work.tau!r}"
     yield f"Scores: {work.description}"
     if checked is None:

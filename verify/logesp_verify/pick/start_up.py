@@ -17,6 +17,7 @@ import numpy as np
 from logesp_verify import export
 from logesp_verify.export.source import exported
 from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.forms import ARGUMENT, converted
 from logesp_verify.pick.ladder import Ladder, Size
 from logesp_verify.reference.cache import cached_numbers
 from logesp_verify.support import machine
@@ -80,7 +81,9 @@ def _first_runs(
     if len(candidates) > 1 and not hasattr(os, "fork"):
         return [_first_runs([each], ladder, size, with_empty_caches)[0] for each in candidates]
     work = ladder.scaled_down(size)
-    arrays = dict(zip(("scores", *ladder.quantity.operands), ladder.arguments(size).arrays, strict=True))
+    arguments = ladder.arguments(size)
+    arrays = dict(zip(("scores", *ladder.timed.operands), arguments.arrays, strict=True))
+    arrays |= {ARGUMENT[each.form]: converted(arguments, each.form)[0].scores for each in candidates}
     job = (arrays, work.library == "torch", [each.code(work) for each in candidates], PATIENCE_SECONDS)
     script = resources.files(__package__).joinpath("first_run.py").read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder:

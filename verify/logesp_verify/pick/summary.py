@@ -80,17 +80,21 @@ def _entry(measurement: Measurement, ladder: Ladder, calls: int | None) -> Metho
 
 
 def _error(measurement: Measurement, ladder: Ladder) -> Units | None:
-    """The worst error, on the scale of --tol."""
+    """The worst error, on the scale of --tol. That of draws has no such scale."""
     errors = [error.units for outcome in measurement.outcomes for error in outcome.errors.values()]
-    return Units(max(errors) * epsilon(ladder.workload.dtype)) if errors else None
+    return (
+        Units(max(errors) * epsilon(ladder.workload.dtype))
+        if errors and not ladder.quantity.is_random
+        else None
+    )
 
 
 def _promised_error(measurement: Measurement, ladder: Ladder) -> float | None:
     candidate, work, quantity = measurement.candidate, ladder.workload, ladder.quantity
-    if candidate.kind != "method":
+    if candidate.kind != "method" or quantity.is_random:
         return None
     bounds = quantity.bounds(candidate.bound(work.n, work.k))
-    return max(bounds[quantity.value_measure], bounds[quantity.grad_measure]) * epsilon(work.dtype)
+    return max(bounds[quantity.value_measure], bounds.get(quantity.grad_measure, 0)) * epsilon(work.dtype)
 
 
 def _advice(measurements: list[Measurement], ladder: Ladder) -> Iterator[str]:

@@ -12,6 +12,7 @@ from logesp_verify.reference.hessian import exact_hvp, exact_loss_hvp
 from logesp_verify.reference.logsumexp import cost_seconds, exact
 from logesp_verify.reference.loss import exact_loss
 from logesp_verify.reference.result import Exact, ExactProduct
+from logesp_verify.reference.weights import exact_sigma
 
 __all__ = [
     "Exact",
@@ -28,5 +29,6 @@ __all__ = [
     "exact_loss_hvp",
     "exact_loss_product",
     "exact_product",
+    "exact_sigma",
     "product_seconds",
 ]

@@ -74,7 +74,7 @@ def _accuracy(verify: VerifyDocument) -> Iterator[str]:
         "dashed lines are textbook algorithms, which promise nothing."
     )
     if select(verify.candidates, everyday_only=True):
-        text += " They were given only everyday logits at k = 5, and the methods the hard cases too."
+        text += " They were given only ordinary logits at k = 5, and the methods the hard cases too."
     yield text + (
         " `log_tree` is not the code of Berrada et al.: it lacks the step that stabilises their gradient. At "
         "τ = 0, k = 0 and k = n all the methods but `simd` share one routine."

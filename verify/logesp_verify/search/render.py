@@ -1,10 +1,10 @@
 """A search's document as text: the worst errors, and each failure as a test to paste."""
 
-import itertools
 import re
 from typing import Any
 
 from logesp_verify.search.document import Failure, SearchDocument, SearchEntry
+from logesp_verify.support.formatting import literal
 
 _VERDICTS = {"passed": "PASSED: nothing found", "failed": "FAILED", "nothing_checked": "NOTHING CHECKED"}
 
@@ -30,7 +30,7 @@ def render(document: SearchDocument) -> str:
 
 def pytest_case(result: SearchEntry, failure: Failure, terms: dict[str, Any]) -> str:
     arguments = failure.input | terms
-    scores = _literal(arguments.pop("scores"))
+    scores = literal(arguments.pop("scores"))
     name = re.sub(r"\W+", "_", f"{result.method.rpartition(':')[2]}_{result.quantity}").lower()
     keywords = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
     special = [word for word in ("inf", "nan") if word in scores]
@@ -41,15 +41,3 @@ def pytest_case(result: SearchEntry, failure: Failure, terms: dict[str, Any]) ->
         f"    # {' '.join(failure.reason.split())}\n"
         f"    assert_holds({result.method!r}, {scores}, {keywords})"
     )
-
-
-def _literal(scores: list[float]) -> str:
-    """A Python expression for the row, with long runs of ties written as products."""
-    parts: list[str] = []
-    runs = [list(run) for _, run in itertools.groupby(map(repr, scores))]
-    for is_long, group in itertools.groupby(runs, key=lambda run: len(run) > 3):
-        if is_long:
-            parts += [f"[{run[0]}] * {len(run)}" for run in group]
-        else:
-            parts.append(f"[{', '.join(itertools.chain(*group))}]")
-    return " + ".join(parts)

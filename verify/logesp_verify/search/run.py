@@ -1,6 +1,8 @@
-"""Steer hypothesis towards a candidate's largest error, and shrink the first failure."""
+"""Steer hypothesis towards a candidate's largest error, and shrink a failure."""
 
 import itertools
+import math
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -10,16 +12,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import hypothesis
-import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from logesp_verify.cases.plan import Selection
+from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Error, Outcome
-from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.judging.quantities import BY_NAME, QUANTITIES, Quantity
+from logesp_verify.judging.trial import Trial, shrunk
 from logesp_verify.search.document import Failure, SearchDocument, SearchEntry, Worst
-from logesp_verify.search.strategies import trials
-from logesp_verify.search.trial import Trial
+from logesp_verify.search.strategies import ordinary_trials, trials
 from logesp_verify.support import machine
 from logesp_verify.sweep.document import Status
 
@@ -29,21 +31,21 @@ _ROUND = hypothesis.settings(
     database=None,
     deadline=None,
     derandomize=False,
-    report_multiple_bugs=False,
     suppress_health_check=list(hypothesis.HealthCheck),
     verbosity=hypothesis.Verbosity.quiet,
-    phases=[hypothesis.Phase.generate, hypothesis.Phase.target, hypothesis.Phase.shrink],
+    phases=[hypothesis.Phase.generate, hypothesis.Phase.target],
 )
-#: How long each of the two ways to shrink a failure may take, on top of the time for the search.
-SHRINK_SECONDS = 15
+#: How many more ordinary trials follow the first that fails.
+FURTHER_TRIALS = 100
 
 
-class _OutOfTime(BaseException):
+class _Stop(BaseException):
     """Not an Exception, so that hypothesis lets it through."""
 
 
-class _Found(Exception):
-    pass
+def _excess(outcome: Outcome) -> float:
+    """A failure with no error to measure, such as an exception, is as bad as any."""
+    return max((error.excess for error in outcome.errors.values() if error.excess > 1), default=math.inf)
 
 
 @dataclass
@@ -55,57 +57,40 @@ class Search:
     counts: Counter[str] = field(default_factory=Counter)
     worst: dict[str, tuple[Error, Trial]] = field(default_factory=dict)
     failure: tuple[Trial, Outcome] | None = None
+    #: The trials that are left, once one has failed.
+    _left: float = math.inf
 
     def run(self, selection: Selection, seconds: float, clock: Callable[[], float]) -> None:
-        self._warm_up(selection)
-        deadline = clock() + seconds
+        """The first failure is often an edge case, so the search then goes on among ordinary scores."""
+        deadline, found = math.inf, []
 
         def attempt(trial: Trial) -> None:
             nonlocal deadline
-            if clock() > deadline:
-                raise _OutOfTime
-            outcome = trial.put_to(self.candidate)
-            if self.failure is None:
-                self._record(trial, outcome)
+            if clock() > deadline or self._left <= 0:
+                raise _Stop
+            arguments, is_held = forms.converted(trial.arguments, self.candidate.form)
+            hypothesis.assume(is_held.all())
+            trial = Trial(trial.quantity, arguments, self.candidate.form)
+            self._record(trial, outcome := trial.put_to(self.candidate))
+            deadline = min(deadline, clock() + seconds)  # The first call may have compiled.
+            self._left -= 1
             if outcome.verdict == "failed":
-                if self.failure is None:
-                    deadline = clock() + SHRINK_SECONDS
-                if self.failure is None or trial.n <= self.failure[0].n:
-                    self.failure = trial, outcome
-                raise _Found
+                found.append((trial, outcome))
+                self._left = min(self._left, further if math.isfinite(_excess(outcome)) else 0)
             for measure, error in outcome.errors.items():
-                hypothesis.target(error.excess, label=measure)
+                hypothesis.target(min(error.excess, sys.float_info.max), label=measure)
 
-        # A function that fails only now and then is flaky to hypothesis, and a finding to us.
-        with suppress(_OutOfTime, _Found, hypothesis.errors.Flaky, hypothesis.errors.Unsatisfiable):
-            for turn in itertools.count():
-                test = hypothesis.given(trials(self.quantity, selection))(attempt)
-                hypothesis.seed(f"{selection.seed} {turn}")(_ROUND(test))()
-
-        if self.failure and not (selection.ns or selection.ks):
-            deadline = clock() + SHRINK_SECONDS
-            self._drop_scores(lambda: clock() > deadline)
-
-    def _drop_scores(self, out_of_time: Callable[[], bool]) -> None:
-        """hypothesis shrinks what it drew, which may still be a long run; this shortens the row itself."""
-        assert self.failure is not None
-        size = self.failure[0].n // 2
-        while size and not out_of_time():
-            for trial in self.failure[0].shorter_by(size):
-                if out_of_time():
-                    return
-                if (outcome := trial.put_to(self.candidate)).verdict == "failed":
-                    self.failure = trial, outcome
-                    break
-            else:
-                size //= 2
-
-    def _warm_up(self, selection: Selection) -> None:
-        """Compiling is not charged to the search."""
-        for dtype in selection.dtypes or ("float32", "float64"):
-            Trial(self.quantity, self.quantity.typical(np.zeros((1, 2), dtype), 1, 1.0)).put_to(
-                self.candidate
-            )
+        for strategy, further in ((trials, 0), (ordinary_trials, FURTHER_TRIALS)):  # noqa: B007
+            self._left, found = math.inf, []
+            with suppress(_Stop, hypothesis.errors.Unsatisfiable):
+                for turn in itertools.count():
+                    test = hypothesis.given(strategy(self.quantity, selection))(attempt)
+                    hypothesis.seed(f"{selection.seed} {turn}")(_ROUND(test))()
+            if not found:
+                break
+            self.failure = max(found, key=lambda failure: _excess(failure[1]))
+        if self.failure:
+            self.failure = shrunk(*self.failure, self.candidate, bool(selection.ns), bool(selection.ks))
 
     def _record(self, trial: Trial, outcome: Outcome) -> None:
         self.counts[outcome.verdict] += 1
@@ -125,10 +110,10 @@ class Search:
 def searches(candidates: Sequence[Candidate], selection: Selection) -> list[Search]:
     """One for each quantity that each candidate offers here."""
     pairs = [
-        (candidate, QUANTITIES[name])
+        (candidate, BY_NAME[name])
         for candidate in candidates
         for name in selection.quantities or QUANTITIES
-        if not candidate.unavailable and candidate.offers(QUANTITIES[name])
+        if not candidate.unavailable and candidate.offers(BY_NAME[name])
     ]
     return [Search(candidate, quantity, share=1 / len(pairs)) for candidate, quantity in pairs]
 

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 from logesp_verify.cases import subsets
 from logesp_verify.cases.arguments import Arguments, Array
+from logesp_verify.cases.case import ORDINARY
+from logesp_verify.cases.families import generate
 from logesp_verify.cases.plan import DTYPES, Selection
 from logesp_verify.cases.vectors import KINDS, vector_for
 from logesp_verify.judging.quantities import HESSIAN, LOG_PROB, LOSS, Quantity
-from logesp_verify.search.trial import Trial
+from logesp_verify.judging.trial import Trial
 
 _TAUS = st.one_of(
     st.just(1.0),
@@ -79,6 +81,27 @@ def trials(draw: st.DrawFn, quantity: Quantity, selection: Selection) -> Trial:
         k = draw(st.one_of(few, st.integers(lowest_k, n), few.map(lambda left: max(n - left, 1)), level))
     arguments = quantity.typical(row[None], k, tau)
     return Trial(quantity, draw(_DELICATE.get(quantity, st.just)(arguments)))
+
+
+@st.composite
+def ordinary_trials(draw: st.DrawFn, quantity: Quantity, selection: Selection) -> Trial:
+    """Rows of the family of that name, with 0 < k < n and a τ that people use."""
+    dtype = draw(st.sampled_from(selection.dtypes or DTYPES[::-1]))
+    taus = (
+        st.sampled_from(selection.taus)
+        if selection.taus
+        else st.floats(-3, 1).map(lambda power: float(f"{10**power:.2g}"))
+    )
+    least = min(selection.ks, default=1)
+    n = draw(
+        st.sampled_from(selection.ns)
+        if selection.ns
+        else st.floats(0, 11).map(lambda power: least + round(2**power))
+    )
+    orders = [k for k in selection.ks or (1, 2, 5, 10, 20, 50, n // 2) if 0 < k < n]
+    k, tau = draw(st.sampled_from(orders or reject())), draw(taus.filter(bool))
+    rows = generate(ORDINARY, n, k, tau, dtype, draw(_SEEDS))
+    return Trial(quantity, quantity.typical(rows[[draw(st.integers(0, len(rows) - 1))]], k, tau))
 
 
 @st.composite

@@ -1,6 +1,7 @@
 """Numbers and screens, as verify, pick, the GPU command and the report all write them."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -41,3 +42,15 @@ def number(value: float) -> str:
 def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     return f"{number(seconds * scale)} {unit}"
+
+
+def literal(numbers: Iterable[object]) -> str:
+    """A Python expression for the row, with long runs of ties written as products."""
+    parts: list[str] = []
+    runs = [list(run) for _, run in itertools.groupby(map(str, numbers))]
+    for is_long, group in itertools.groupby(runs, key=lambda run: len(run) > 3):
+        if is_long:
+            parts += [f"[{run[0]}] * {len(run)}" for run in group]
+        else:
+            parts.append(f"[{', '.join(itertools.chain(*group))}]")
+    return " + ".join(parts)

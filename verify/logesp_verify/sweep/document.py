@@ -1,12 +1,12 @@
 """The verify document. docs/verification.md describes each field."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from logesp_verify.judging.candidate import Kind
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import BY_NAME
 from logesp_verify.support.documents import Count, MeasuredDocument, Number, Units
 
 Status: TypeAlias = Literal["passed", "failed", "nothing_checked"]
@@ -34,6 +34,7 @@ class Finding(Struct, omit_defaults=True):
     error: Units | None = None
     bound: Units | None = None
     own_labels: bool = False
+    example: dict[str, Any] | None = None
 
 
 class Cell(Struct):
@@ -72,11 +73,12 @@ class ResultEntry(Struct):
     failed_families: dict[str, Count]
     unchecked: dict[str, str]
     closest: dict[str, Closest] = {}
+    safe: list[dict[str, Any]] | UnsetType = UNSET
 
     def measures(self, part: Part) -> set[str]:
         """Those of its measures that concern the value, the gradient or both."""
         found = {measure for cell in self.by_tau for measure in cell.errors}
-        value = {QUANTITIES[self.quantity].value_measure}
+        value = {BY_NAME[self.quantity].value_measure}
         return {"value": found & value, "gradient": found - value, "both": found}[part]
 
 
@@ -119,7 +121,7 @@ class VerifyDocument(MeasuredDocument, tag="verify", kw_only=True):
     def __post_init__(self) -> None:
         names = {candidate.name for candidate in self.candidates}
         for result in self.results:
-            if result.quantity not in QUANTITIES:
+            if result.quantity not in BY_NAME:
                 raise ValueError(f"{result.quantity!r} is not a quantity that this version knows")
             if result.method not in names or any(cell.tau not in self.taus for cell in result.by_tau):
                 raise ValueError(f"the results of {result.method} do not match its candidates and taus")

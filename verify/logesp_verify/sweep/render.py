@@ -1,42 +1,49 @@
-"""A verify document as one screen of text. This measures nothing and reads only the document."""
+"""A verify document as one screen of text. This measures nothing."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import TypeAlias
 
+from msgspec.structs import replace
 from rich.console import Console
 
 from logesp_verify.cases.axes import AXES, REST, TAU, Axis, K, N
-from logesp_verify.judging.quantities import QUANTITIES
-from logesp_verify.support.formatting import WIDTH, format_tau, number, printed
+from logesp_verify.support.formatting import format_tau, number, printed
 from logesp_verify.sweep.document import Finding, ResultEntry, Span, VerifyDocument
 from logesp_verify.sweep.table import LEGEND, error_table
+
+Verdicts: TypeAlias = dict[str, list[str]]
 
 MAX_FAILURES = 4
 UNCHECKED = {"refused": "refused", "left_out": "left out", "declined": "declined by the reference"}
 
 
-def render(document: VerifyDocument, colour: bool = False) -> str:
-    return printed(partial(_draw, document), colour)
+def render(
+    document: VerifyDocument, colour: bool = False, verdicts: Verdicts | None = None, has_map: bool = False
+) -> str:
+    """A function's verdict takes the place of its failures; and if it has a map, of its rows in the table."""
+    return printed(partial(_draw, document, verdicts or {}, has_map), colour)
 
 
-def _draw(document: VerifyDocument, console: Console) -> None:
+def _draw(document: VerifyDocument, verdicts: Verdicts, has_map: bool, console: Console) -> None:
     if scores := document.scores:
         console.print(scores.description)
         if len(scores.rows) < scores.total:
             sampled = f"{len(scores.rows)} of {scores.total:,} rows"
             console.print(f"Sampled {sampled}, evenly spaced; --rows sets how many.")
-    if document.results:
+    others = replace(document, results=[each for each in document.results if each.method not in verdicts])
+    if (tabled := others if has_map else document).results:
         console.print(LEGEND, style="dim")
-        console.print(error_table(document))
-    console.print()
+        console.print(error_table(tabled))
+        console.print()
     for note in (*_coverage(document), *_notes(document)):
         console.print(note)
-    for description, command in _failures(document):
+    for description, command in _failures(others):
         console.print(description, style="red")
         console.print(f"  {command}", soft_wrap=True)  # a wrapped command could not be pasted
-    for line in _scopes(document):
-        console.print(line)
+    for lines in verdicts.values():
+        for line in ("", *lines):
+            console.print(line, soft_wrap=line.startswith("  "))
     console.print(_conclusion(document), style="bold green" if document.status == "passed" else "bold red")
 
 
@@ -72,16 +79,18 @@ def _notes(document: VerifyDocument) -> Iterator[str]:
     methods = [each.coverage for each in shown if each.kind == "method" and each.coverage]
     if any(own[axis.name].lowest == 0 for own in methods for axis in (K, REST, TAU)):
         yield "At τ = 0, k = 0 and k = n the four NumPy methods share one routine."
-    if any(QUANTITIES[result.quantity].is_random for result in document.results):
+    if any(each.kind == "method" and document.results_of(each.name, "sample") for each in shown):
         yield "The errors of sample are standard deviations of counts; chance alone gives up to about 5."
     if baselines := [each for each in shown if not each.decides]:
-        scope = ", and saw only everyday logits at k = 5" if baselines[0].everyday_only else ""
+        scope = ", and saw only ordinary scores at k = 5" if baselines[0].everyday_only else ""
         yield f"The baselines are textbook code. They do not affect the outcome{scope}."
     if any(each.name == "log_tree" for each in shown):
         yield "log_tree is not the code of Berrada et al.: it lacks the step that stabilises their gradient."
     for candidate in document.candidates:
         if candidate.unavailable:
             yield f"unavailable: {candidate.name}: {candidate.unavailable}"
+        elif candidate not in shown:
+            yield f"{candidate.name} computes none of the quantities that were asked for, at any k asked for."
     for shared in dict.fromkeys(tuple(each.shared_code) for each in document.candidates if each.shared_code):
         names = [each.name for each in document.candidates if tuple(each.shared_code) == shared]
         subject = f"{', '.join(names)} {'has' if len(names) == 1 else 'have'}"
@@ -115,20 +124,6 @@ def _failures(document: VerifyDocument) -> Iterator[tuple[str, str]]:
             f"failed: {result.method} on {case}, {result.dtype}: {failure.reason}",
             failure.command,
         )
-
-
-def _scopes(document: VerifyDocument) -> Iterator[str]:
-    for candidate in document.candidates:
-        own = [r for r in document.results if r.method == candidate.name and r.scope]
-        if own and candidate.tol:
-            yield f"Where {candidate.name} can be used:"
-            for result in own:
-                text = f"In {result.dtype}, to {candidate.tol[result.dtype]:.2g}: {result.scope}."
-                clauses = text.replace("; ", ";\n").splitlines() if len(text) > WIDTH - 2 else [text]
-                for i, clause in enumerate(clauses):
-                    yield textwrap.fill(
-                        clause, WIDTH, initial_indent="    " if i else "  ", subsequent_indent=" " * 6
-                    )
 
 
 def _conclusion(document: VerifyDocument) -> str:

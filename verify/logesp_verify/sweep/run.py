@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from logesp_verify.cases import plan
 from logesp_verify.cases.case import Case
+from logesp_verify.cases.survey import Survey
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
 from logesp_verify.judging.problem import DECLINED, pose
-from logesp_verify.judging.quantities import QUANTITIES, Quantity
+from logesp_verify.judging.quantities import BY_NAME, QUANTITIES, Quantity
 from logesp_verify.sweep.skip_policy import SkipPolicy, limit_within
 
 
@@ -49,6 +50,8 @@ class Check(NamedTuple):
     quantity: Quantity
     laws: bool = False
     optional: bool = False
+    #: Whether it is only for users' functions.
+    is_survey: bool = False
 
 
 class Record(NamedTuple):
@@ -78,9 +81,13 @@ class Sweep:
         self.candidates = candidates
         self.selection = selection
         self.named = named
-        wanted = [each for name, each in QUANTITIES.items() if name in (selection.quantities or QUANTITIES)]
+        wanted = [each for name, each in BY_NAME.items() if name in (selection.quantities or QUANTITIES)]
         self.checks = checks_of(selection, [q for q in wanted if any(each.offers(q) for each in candidates)])
-        if any(candidate.kind == "outside" for candidate in candidates):
+        outside = [each for each in candidates if each.kind == "outside"]
+        self.survey = Survey(selection) if outside and not (selection.sample or selection.families) else None
+        for quantity in (q for q in wanted if self.survey and any(each.offers(q) for each in outside)):
+            self._add_survey(quantity)
+        if outside:
             # The small cases come first, since their times forecast those of the large.
             self.checks.sort(key=lambda check: check.case.rows * check.case.n * (check.case.k + 1))
         self.budget = FULL_BUDGET if selection.full else BUDGET
@@ -89,6 +96,15 @@ class Sweep:
         if named and (selection.sample or selection.ns):
             self.budget = self.budget._replace(work=math.inf, outside_work=math.inf)
         self.policies = {each.name: self._policy(each) for each in candidates}
+
+    def _add_survey(self, quantity: Quantity) -> None:
+        assert self.survey
+        cases = {case: None for case in self.survey.cases() if case.k >= quantity.lowest_k}
+        for i, check in enumerate(self.checks):
+            if check.quantity is quantity and check.case in cases:
+                self.checks[i] = check._replace(optional=False)
+                del cases[check.case]
+        self.checks += [Check(case, quantity, is_survey=True) for case in cases]
 
     def _policy(self, candidate: Candidate) -> SkipPolicy:
         if candidate.kind == "outside":
@@ -120,10 +136,10 @@ class Sweep:
             yield from self.run_check(check, available if check.case.everyday else unrestricted)
 
     def run_check(self, check: Check, candidates: Sequence[Candidate]) -> Iterator[Record]:
-        case, quantity, laws, optional = check
+        case, quantity, laws, optional, is_survey = check
         remaining = []
         for candidate in candidates:
-            if not candidate.offers(quantity):
+            if not candidate.offers(quantity) or (is_survey and candidate.kind != "outside"):
                 continue
             if skipped := self.policies[candidate.name].skipped(
                 case, optional, quantity.is_derived or candidate.uses_shared_code(quantity)
@@ -155,7 +171,10 @@ class Sweep:
                 else candidate.name
             )
             if code not in outcomes:
-                outcomes[code] = judge(candidate, problem, laws and self.decides(candidate))
+                # The laws call at other k and τ, at which other people's code need not work.
+                outcomes[code] = judge(
+                    candidate, problem, laws and candidate.kind in ("method", "single_file")
+                )
             outcome = outcomes[code]
             if outcome.verdict == "passed" and self.selection.sample and (why := problem.why_trivial):
                 outcome = Outcome("left_out", why)

@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
-from logesp_verify.cases.case import Case
+from logesp_verify.cases.case import ORDINARY, Case
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome
 
@@ -18,6 +18,10 @@ MAX_LOST_AT_FIRST, MAX_LOST = 3, 10
 SUSPICIOUS = 2
 #: Past this rows·n·(k + 500), a hang cannot be told from honest work.
 LARGE = 9e7
+#: Nor can it be if this much work was forecast.
+SLOW = 5e8
+#: The limit on a call that the map of a user's function needs.
+SURVEY_WORK = 2e9
 #: A case with rows·n·(k + 1) up to this is tried, however slow an outside function has been.
 ALWAYS_TRIED = 15_000
 #: About how much dearer the shared array code is than a method's own kernel for F.
@@ -58,6 +62,8 @@ class SkipPolicy:
             self._max_work,
             self._max_optional_work / (SHARED_COST if is_dear else 1) if optional else math.inf,
         )
+        if case.family == ORDINARY and self._candidate.kind == "outside":
+            limit = max(limit, SURVEY_WORK)
         return _too_slow(case) if work_of(self._candidate, case) > limit else None
 
     def noted(self, case: Case, outcome: Outcome) -> Outcome:
@@ -66,8 +72,10 @@ class SkipPolicy:
         (self._lost if lost else self._answered).update(_features(case))
         if lost:
             self._lost_cases.add((case.n, *_features(case)))
-        is_large = case.rows * case.n * (case.k + 500) > LARGE and self._max_work < math.inf
-        return _too_slow(case) if outcome.symptom == "hang" and is_large else outcome
+        if outcome.symptom != "hang" or self._max_work == math.inf:
+            return outcome
+        is_large = case.rows * case.n * (case.k + 500) > LARGE or work_of(self._candidate, case) > SLOW
+        return _too_slow(case) if is_large else outcome
 
     def _would_hang(self, case: Case) -> str | None:
         if self.abandoned:

@@ -3,16 +3,21 @@
 import shlex
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from msgspec import UNSET
 
 from logesp_verify.cases.axes import AXES
 from logesp_verify.cases.plan import DTYPES
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.judge import VERDICTS, Error
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.judge import VERDICTS, Error, Outcome
+from logesp_verify.judging.quantities import BY_NAME
+from logesp_verify.judging.trial import Trial
 from logesp_verify.support import machine
 from logesp_verify.support.documents import Units
+from logesp_verify.sweep import verdict
 from logesp_verify.sweep.document import (
     CandidateEntry,
     Cell,
@@ -25,25 +30,32 @@ from logesp_verify.sweep.document import (
     VerifyDocument,
     holds_down_to,
 )
-from logesp_verify.sweep.run import Record, Sweep
-from logesp_verify.sweep.scope import scope
+from logesp_verify.sweep.evidence import Evidence, example_of, most_ordinary_first
+from logesp_verify.sweep.run import Check, Record, Sweep
 
 Key = TypeVar("Key")
+Examples: TypeAlias = dict[tuple[str, Check], tuple[Trial, Outcome] | None]
 
 #: Failures kept for each candidate, quantity and dtype. The counts cover them all.
 MAX_FAILURES = 3
 
 
-def document(
+class Summary(NamedTuple):
+    document: VerifyDocument
+    #: By the name of each of the user's functions, the lines that give the evidence on it.
+    verdicts: dict[str, list[str]]
+
+
+def summarise(
     sweep: Sweep, records: Sequence[Record], command: str, start: float, terms: Sequence[str] = ()
-) -> VerifyDocument:
-    """``start`` is the run's ``perf_counter``.
+) -> Summary:
+    """``start`` is the run's ``perf_counter``. The candidates are called again, to shrink their failures.
 
     ``terms`` are the options, besides a case's own, that a command needs to repeat a finding.
     """
     sample, terms = sweep.selection.sample, [*terms, *(["--full"] if sweep.selection.full else [])]
     counts = _counts(record for record in records if sweep.decides(record.candidate))
-    names, quantities = [candidate.name for candidate in sweep.candidates], list(QUANTITIES)
+    names, quantities = [candidate.name for candidate in sweep.candidates], list(BY_NAME)
     groups = _group(
         records,
         lambda r: (
@@ -52,8 +64,11 @@ def document(
             r.check.case.dtype,
         ),
     )
-    results = [_result(sweep, groups[key], terms) for key in sorted(groups)]
-    return VerifyDocument(
+    examples: Examples = {}
+    results = [_result(sweep, groups[key], terms, examples) for key in sorted(groups)]
+    outside = _group((r for r in records if r.candidate.kind == "outside"), lambda r: r.candidate.name)
+    verdicts = {name: [*_verdict(sweep, own, terms, examples)] for name, own in outside.items()}
+    document = VerifyDocument(
         command=command,
         machine=machine.describe(),
         status="failed" if counts.failed else "passed" if counts.passed else "nothing_checked",
@@ -65,6 +80,31 @@ def document(
         candidates=[_entry(sweep, candidate, records) for candidate in sweep.candidates],
         results=results,
     )
+    return Summary(document, verdicts)
+
+
+def _verdict(
+    sweep: Sweep, records: Sequence[Record], terms: Sequence[str], examples: Examples
+) -> Iterator[str]:
+    candidate, by_dtype = records[0].candidate, _group(records, lambda record: record.check.case.dtype)
+    yield "; ".join([f"{candidate.name}: {verdict.subject(records)}", *verdict.remarks(records)]) + "."
+    if sweep.survey:
+        yield from verdict.survey_lines(
+            [Evidence(sweep.survey, by_dtype[dtype]) for dtype in sorted(by_dtype)]
+        )
+    for record in _failed(records)[:1]:
+        yield ""
+        if example := examples[candidate.name, record.check]:
+            yield "The most ordinary failure, made small:"
+            yield from verdict.example_lines(*example, candidate)
+        else:
+            yield f"The most ordinary failure: it {record.outcome.reason}."
+        yield "To repeat the case that it came from:"
+        yield f"  {_repeat_command(record, terms)}"
+
+
+def _failed(records: Iterable[Record]) -> list[Record]:
+    return most_ordinary_first(record for record in records if record.outcome.verdict == "failed")
 
 
 def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> CandidateEntry:
@@ -96,36 +136,41 @@ def _coverage(records: Sequence[Record]) -> dict[str, Span]:
 def _repeat_command(record: Record, terms: Sequence[str]) -> str:
     only = ["--method", record.candidate.name, "--only", record.check.quantity.name]
     if record.candidate.kind != "outside":
-        terms = [term for term in terms if term.partition("=")[0] not in ("--torch", "--jax", "--timeout")]
+        terms = [
+            term
+            for term in terms
+            if term.partition("=")[0] not in ("--torch", "--jax", "--timeout", "--form")
+        ]
     return shlex.join(["logesp", "verify", *only, *record.check.case.options(), *terms])
 
 
-def _result(sweep: Sweep, records: Sequence[Record], terms: Sequence[str]) -> ResultEntry:
+def _result(sweep: Sweep, records: Sequence[Record], terms: Sequence[str], examples: Examples) -> ResultEntry:
     by_tau = _group(records, lambda record: record.check.case.tau)
     cells = [_cell(tau, by_tau[tau]) for tau in sorted(by_tau, reverse=True)]
     by_verdict = _group(records, lambda record: record.outcome.verdict)
-    failed = by_verdict.get("failed", [])
+    failed = _failed(records)
     worst = max((record for record in records if record.outcome.errors), key=_excess, default=None)
-    # The failures easiest to study come first: mild τ, short rows.
-    shown = sorted(failed, key=lambda record: (-record.check.case.tau, record.check.case.n))[:MAX_FAILURES]
     candidate, (case, quantity, *_), _ = records[0]
+    is_outside = candidate.kind == "outside"
+    evidence = Evidence(sweep.survey, records) if is_outside and sweep.survey else None
     return ResultEntry(
         method=candidate.name,
         quantity=quantity.name,
         dtype="float32" if case.dtype == "float32" else "float64",
         counts=_counts(records),
         holds_down_to=holds_down_to(cells),
-        scope=scope(sweep, records) if candidate.kind == "outside" else None,
+        scope=verdict.scope(records, evidence) if is_outside else None,
         by_tau=cells,
-        worst=_finding(worst, terms) if worst else None,
-        failures=[_finding(record, terms) for record in shown],
+        worst=_finding(sweep, worst, terms, examples) if worst else None,
+        failures=[_finding(sweep, record, terms, examples) for record in failed[:MAX_FAILURES]],
         failed_families=dict(Counter(record.check.case.family for record in failed)),
         unchecked={
-            verdict: group[0].outcome.reason
-            for verdict, group in by_verdict.items()
-            if verdict not in ("passed", "failed")
+            name: group[0].outcome.reason
+            for name, group in by_verdict.items()
+            if name not in ("passed", "failed")
         },
         closest=_closest(records),
+        safe=[box._asdict() for box in (evidence.safe() if evidence else ())] if is_outside else UNSET,
     )
 
 
@@ -147,7 +192,7 @@ def _closest(records: Sequence[Record]) -> dict[str, Closest]:
     return {measure: Closest(_rounded(error.units), Units(error.bound)) for measure, error in worst.items()}
 
 
-def _finding(record: Record, terms: Sequence[str]) -> Finding:
+def _finding(sweep: Sweep, record: Record, terms: Sequence[str], examples: Examples) -> Finding:
     case, outcome = record.check.case, record.outcome
     finding = Finding(
         case.family, case.n, case.k, case.tau, outcome.reason or None, _repeat_command(record, terms)
@@ -159,6 +204,15 @@ def _finding(record: Record, terms: Sequence[str]) -> Finding:
             row, finding.measure = error.row, measure
             finding.error, finding.bound = _rounded(error.units), Units(error.bound)
     finding.row = None if row is None else case.row_number(row)
+    key = record.candidate.name, record.check
+    if outcome.verdict == "failed" and key not in examples:
+        examples[key] = example_of(sweep, record)
+    if example := examples.get(key):
+        got, right = (np.asarray(each).tolist() for each in example[0].compared(record.candidate, example[1]))
+        keywords = {
+            name: each for name, each in example[0].keywords().items() if name not in ("dtype", "quantity")
+        }
+        finding.example = keywords | {"got": got, "expected": right}
     return finding
 
 
@@ -172,7 +226,7 @@ def _rounded(units: float) -> Units:
 
 def _counts(records: Iterable[Record]) -> Counts:
     counts = Counter(record.outcome.verdict for record in records)
-    return Counts(**{verdict: counts[verdict] for verdict in VERDICTS})
+    return Counts(**{name: counts[name] for name in VERDICTS})
 
 
 def _group(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.judging.quantities import BY_NAME
 from logesp_verify.support.formatting import format_tau, short_exponent
 from logesp_verify.sweep.document import Cell, Part, ResultEntry, VerifyDocument, band_of, holds_down_to
 
@@ -58,7 +58,7 @@ def error_table(document: VerifyDocument) -> Table:
 
 def _rows(document: VerifyDocument) -> Iterator[tuple[str, str, list[ResultEntry], Part]]:
     """Except for our methods, value and gradient stand apart: one may fail long before the other."""
-    for quantity in QUANTITIES:
+    for quantity in BY_NAME:
         for candidate in document.candidates:
             results, name = document.results_of(candidate.name, quantity), candidate.name.rpartition("/")[2]
             section = f"{quantity}, baselines" if candidate.kind == "baseline" else quantity

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import LOSS, F, Quantity
 from logesp_verify.judging.tolerance import Tolerance
@@ -23,13 +24,13 @@ FLOOR, CEILING = 32.0, 1e30
 
 
 def benchmarks(
-    file: str, method: str, *, root: str = ".", torch: bool = False, loss: bool = False
+    file: str, method: str, *, root: str = ".", torch: bool = False, loss: bool = False, form: str = "scores"
 ) -> dict[str, type]:
     """The benchmark classes that ``file`` asks for. ``method`` lies in the repository's folder ``root``."""
     if torch:
         # Once, before asv forks a process for each point.
         __import__("torch").set_num_threads(1)
-    convention = Convention(torch, LOSS if loss else F)
+    convention = Convention(torch, LOSS if loss else F, form=form)
     own = {
         "convention": convention,
         "candidate": staticmethod(cache(lambda: _load(file, method, root, convention))),
@@ -89,7 +90,11 @@ class _Timing(_Tracked):
         if not on_torch and want_grad != gives_gradient(candidate, quantity):
             return _skip
         scores = 3 * np.random.default_rng(0).standard_normal((ROWS, n), np.float32)
-        call = candidate.prepared(quantity, quantity.typical(scores, k, tau), want_grad)
+        arguments = quantity.typical(scores, k, tau)
+        is_gradient_missing = want_grad and not forms.in_form(quantity, candidate.form).has_gradient
+        if is_gradient_missing or not forms.converted(arguments, candidate.form)[1].all():
+            return _skip
+        call = candidate.prepared(quantity, arguments, want_grad)
         call()
         return call
 
@@ -130,4 +135,6 @@ class Error(_Tracked):
     def track_worst(self, dtype: str, logarithm: int) -> float:
         candidate = replace(self.candidate(), tolerance=Tolerance())
         errors = worst_over(candidate, self.convention.quantity, SHAPES, 10.0**logarithm, dtype)
+        if not errors:  # The dtype cannot hold these inputs in the function's form.
+            _skip()
         return round(min(max(FLOOR, *(units for units, _ in errors.values())), CEILING), 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from logesp_verify.judging.quantities import LOSS
 from logesp_verify.outside.function import Convention, in_worker
-from logesp_verify.outside.loading import FORMS
+from logesp_verify.outside.loading import SPECS
 from logesp_verify.support.documents import Document
 from logesp_verify.support.usage import UsageError
 
@@ -23,7 +23,7 @@ for library in ("LOGESP", "OMP", "OPENBLAS", "MKL"):
 
 from logesp_verify.track.benchmarks import benchmarks  # noqa: E402
 
-globals().update(benchmarks(__file__, {method!a}, root={root!a}, torch={torch}, loss={loss}))
+globals().update(benchmarks(__file__, {method!a}, root={root!a}, torch={torch}, loss={loss}, form={form!a}))
 '''
 
 
@@ -61,7 +61,7 @@ def set_up(folder: Path, spec: str, convention: Convention) -> TrackDocument:
         **{f"{step}_command": [] for step in ("build", "install", "uninstall")},
         "default_benchmark_timeout": 180,
     }
-    arguments = {"torch": convention.torch, "loss": convention.quantity is LOSS}
+    arguments = {"torch": convention.torch, "loss": convention.quantity is LOSS, "form": convention.form}
     files = {
         folder / "asv.conf.json": json.dumps(configuration, indent=4) + "\n",
         folder / FOLDER / "__init__.py": "",
@@ -78,7 +78,7 @@ def _locate(spec: str, folder: Path, top: Path) -> tuple[Path, Path, str]:
     """The repository's folder to import from, the function's file, and the spec from that folder."""
     source, _, name = spec.rpartition(":")
     if not (source and name):
-        raise UsageError(f"{spec!r} names no function of yours; write {FORMS}")
+        raise UsageError(f"{spec!r} names no function of yours; write {SPECS}")
     if source.endswith(".py"):
         paths = [(start / source).resolve() for start in (folder, Path.cwd(), top)]
         file = next((path for path in paths if path.is_file() and path.is_relative_to(top)), None)
@@ -91,7 +91,7 @@ def _locate(spec: str, folder: Path, top: Path) -> tuple[Path, Path, str]:
         for ending in (f"/{module}.py", f"/{module}/__init__.py"):
             if f"/{path}".endswith(ending):
                 return Path(f"./{path}".removesuffix(ending)), top / path, spec
-    raise UsageError(f"{spec}: the repository {top} has no module {source}; write {FORMS}")
+    raise UsageError(f"{spec}: the repository {top} has no module {source}; write {SPECS}")
 
 
 def _git(folder: Path, *arguments: str) -> str:

@@ -27,6 +27,7 @@ HESSIAN = Quantity(
     exact_seconds=reference.product_seconds,
     errors=lambda exact, value, grad, dtype, k: {"hessian": units.product_error(exact, value, dtype)},
     bounds=lambda bound: {"hessian": bound.tail},
+    right=lambda exact: (exact.product * (exact.size / exact.temperature if exact.temperature else 0), None),
     operands=("vector",),
     pose=with_vectors,
     typical=_typical,

@@ -1,5 +1,6 @@
-"""F and its gradient."""
+"""F and its gradient; and that gradient, π, alone."""
 
+from dataclasses import replace
 from typing import Any
 
 from logesp_verify import reference
@@ -23,5 +24,26 @@ F = Quantity(
     exact_seconds=reference.cost_seconds,
     errors=_errors,
     bounds=lambda bound: {"value": bound.value, "grad": bound.grad, "tail": bound.tail, "mass": bound.tail},
+    right=lambda exact: (exact.value, exact.grad),
     has_laws=True,
+)
+
+
+def _errors_of_pi(exact: reference.Exact, pi: Array, grad: Any, dtype: Any, k: int) -> dict[str, float]:
+    errors = _errors(exact, exact.value, pi, dtype, k)
+    return {"softmax": errors["grad"], "tail": errors["tail"], "mass": errors["mass"]}
+
+
+SOFTMAX = replace(
+    F,
+    name="softmax",
+    title="π",
+    function="softmax_k",
+    value_measure="softmax",
+    grad_measure="",
+    errors=_errors_of_pi,
+    bounds=lambda bound: {"softmax": bound.grad, "tail": bound.tail, "mass": bound.tail},
+    right=lambda exact: (exact.grad, None),
+    has_laws=False,
+    per_score=True,
 )

@@ -48,6 +48,7 @@ LOSS = Quantity(
     exact_seconds=_exact_seconds,
     errors=_errors,
     bounds=lambda bound: {"loss": bound.loss, "loss_grad": bound.loss_grad, "loss_mass": bound.loss_grad},
+    right=lambda exact: (exact.value, exact.grad),
     lowest_k=1,
     operands=("labels",),
     parameters=("alpha",),

@@ -30,6 +30,8 @@ class Quantity:
         ``errors(exact, value, grad, dtype, k)`` gives a row's errors by measure.
     bounds
         What a method's declared bound allows of each measure.
+    right
+        ``right(exact)`` is the value and the gradient, as a function should return them.
     pose
         ``pose(scores, k, tau)`` gives arguments on which the quantity is delicate, and the row of the scores
         that each of their rows comes from.
@@ -43,12 +45,11 @@ class Quantity:
         Whether its value has an entry for each score. It then has no gradient.
     invoke
         Without a gradient, ``invoke(function, scores, *operands, k, tau, **options)`` calls the library.
-    form
-        ``form(scores)`` gives the shape and dtype of its value, if they are not as the scores' would suggest.
     is_derived
         Whether it is made from the same solver as F is. A slow method is then spared more of its cases.
     is_random
-        Whether its value is many draws. These are a batch in themselves, so it is given no other.
+        Whether its value is many draws, of shape (rows, draws, n). These are a batch in themselves, so it is
+        given no other.
     """
 
     name: str
@@ -60,6 +61,7 @@ class Quantity:
     exact_seconds: Callable[..., float]
     errors: Callable[[Any, Any, Array | None, np.dtype[Any], int], dict[str, float]]
     bounds: Callable[[Bound], dict[str, float]]
+    right: Callable[[Any], tuple[Any, Any]] = lambda exact: (exact, None)
     lowest_k: int = 0
     operands: tuple[str, ...] = ()
     parameters: tuple[str, ...] = ()
@@ -72,9 +74,14 @@ class Quantity:
     has_laws: bool = False
     per_score: bool = False
     invoke: Callable[..., Array] = lambda function, *arguments, **options: function(*arguments, **options)
-    form: Callable[[Array], tuple[tuple[int, ...], np.dtype[Any]]] | None = None
     is_derived: bool = False
     is_random: bool = False
+
+    def call(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """As `invoke`, but for draws it makes just one from each row."""
+        if self.is_random:
+            return function(*arguments, **options)
+        return self.invoke(function, *arguments, **options)
 
     @property
     def has_gradient(self) -> bool:

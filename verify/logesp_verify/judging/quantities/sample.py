@@ -15,9 +15,9 @@ from logesp_verify.judging.quantities.quantity import Quantity
 
 MAX_DEVIATIONS = 7
 #: A row is drawn from until this many scores are decided, within these limits on the draws.
-_SCORES_A_ROW, _FEWEST, _MOST = 2**17, 16, 2000
+_SCORES_A_ROW, FEWEST_DRAWS, _MOST = 2**17, 16, 2000
 #: What fills the draws of a row that the sampler refuses.
-_REFUSED = -1
+REFUSED = -1
 
 
 class Chances(NamedTuple):
@@ -28,32 +28,33 @@ class Chances(NamedTuple):
     given_pivot: Array | None
 
 
-def _exact(row: Array, k: int, tau: float, **options: Any) -> Chances:
-    pi = np.exp(reference.exact_distribution(row, k, tau, **options).log_pi)
+def chances(row: Array, k: int, pi: Array, pi_of_fewer: Callable[[Array], Array]) -> Chances:
+    """``pi_of_fewer(rest)`` is π at k − 1."""
     if k < 2 or np.isnan(pi).any():
         return Chances(pi, 0, None)
     pivot = int(np.argpartition(row, -k)[-k])
-    return Chances(pi, pivot, reference.exact(np.delete(row, pivot), k - 1, tau, **options).grad)
+    return Chances(pi, pivot, pi_of_fewer(np.delete(row, pivot)))
 
 
-def _form(scores: Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    rows, n = scores.shape
-    return (rows, min(max(_SCORES_A_ROW // n, _FEWEST), _MOST), n), np.dtype(np.int8)
+def _exact(row: Array, k: int, tau: float, **options: Any) -> Chances:
+    pi = np.exp(reference.exact_distribution(row, k, tau, **options).log_pi)
+    return chances(row, k, pi, lambda rest: reference.exact(rest, k - 1, tau, **options).grad)
 
 
 def _draw(sample: Callable[..., Array], scores: Array, k: int, tau: float) -> Array:
     """Of shape (rows, draws, n)."""
-    draws = np.empty(*_form(scores))
+    rows, n = scores.shape
+    draws = np.empty((rows, min(max(_SCORES_A_ROW // n, FEWEST_DRAWS), _MOST), n), np.int8)
     try:
         draws[:] = sample(scores, k, tau, size=draws.shape[1], rng=scores.size + k).swapaxes(0, 1)
     except ValueError:
-        draws[:] = _REFUSED if len(scores) == 1 else [_draw(sample, row[None], k, tau)[0] for row in scores]
+        draws[:] = REFUSED if len(scores) == 1 else [_draw(sample, row[None], k, tau)[0] for row in scores]
     return draws
 
 
 def _errors(exact: Chances, draws: Array, grad: Array | None, dtype: Any, k: int) -> dict[str, float]:
     if np.isnan(exact.pi).any():
-        return {"sample": 0.0 if (draws == _REFUSED).all() else math.inf}
+        return {"sample": 0.0 if (draws == REFUSED).all() else math.inf}
     if (draws.sum(axis=1, dtype=np.int32) != k).any():
         return {"sample": math.inf}
     errors = {"sample": deviations(draws, exact.pi)}
@@ -93,7 +94,7 @@ SAMPLE = Quantity(
     errors=_errors,
     bounds=lambda bound: dict.fromkeys(("sample", "sample_pairs"), MAX_DEVIATIONS),
     invoke=_draw,
-    form=_form,
+    right=lambda exact: (exact.pi, None),
     is_derived=True,
     is_random=True,
 )
