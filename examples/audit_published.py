@@ -1,116 +1,128 @@
-"""Run ``logesp verify`` on the adapters of published.py, and save a grid for ``logesp report``.
+"""Run the map and the checklist of ``logesp verify`` on each adapter of published.py, and save a grid.
 
-pip install fast-poibin dppy        # and the paper's topk package, if you have it
+pip install fast-poibin dppy statsmodels tensorflow tensorflow-probability tf-keras
 python examples/audit_published.py reports/others.json
 """
 
 import argparse
-import json
-import subprocess
-import sys
+import itertools
 from collections.abc import Iterator, Sequence
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from logesp_verify import candidates
+from logesp_verify.cases.plan import DTYPES, Selection
+from logesp_verify.judging.quantities import BY_NAME
+from logesp_verify.outside.function import Convention
 from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
-from logesp_verify.support.formatting import format_tau, number
-from logesp_verify.sweep.document import Cell, Part, ResultEntry, VerifyDocument
+from logesp_verify.support.formatting import format_tau
+from logesp_verify.sweep.evidence import Evidence
+from logesp_verify.sweep.run import Sweep
+from logesp_verify.sweep.verdict import LINES, mark
 
 
 class Published(NamedTuple):
-    package: str
+    """``ks`` are the only k for which it is written, if there are such."""
+
     adapter: str
-    variant: str = ""
-    options: str = "--dtype float64"
-    parts: tuple[Part, ...] = ("value",)
+    module: str
+    quantity: str = "F"
+    form: str = "scores"
+    torch: bool = False
+    dtypes: Sequence[str] = ("float64",)
+    ks: Sequence[int] = ()
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        return [(n, self.ks[0] if self.ks and k == 5 else k) for n, k in SHAPES]
+
+    @property
+    def options(self) -> str:
+        given = [f"--only {self.quantity}", *[f"--form {self.form}"] * (self.form != "scores")]
+        return " ".join([*given, *["--torch"] * self.torch, *(f"--k {k}" for k in self.ks)])
 
 
 PUBLISHED = (
-    Published("topk", "topk", options="--torch", parts=("value", "gradient")),
-    Published("fast_poibin", "fast_poibin", ", tilted"),
-    Published("fast_poibin", "fast_poibin_untilted"),
-    Published("scipy", "scipy_poisson_binom", ", tilted"),
-    Published("scipy", "scipy_poisson_binom_untilted"),
-    Published("dppy", "dppy"),
+    Published("torch_logsumexp", "torch", torch=True, dtypes=DTYPES, ks=[1]),
+    Published("topk", "topk", torch=True, dtypes=DTYPES),
+    Published("topk_loss", "topk", "loss", torch=True, dtypes=DTYPES),
+    Published("conditional_poisson_tree", "conditional_poisson", form="log-weights"),
+    Published("conditional_poisson_sequential", "conditional_poisson", form="log-weights"),
+    Published("simple_marginals", "DVAE", "softmax", "log-weights", dtypes=["float32"], ks=[10]),
+    Published("simple_sampler", "DVAE", "sample", "log-weights", dtypes=["float32"], ks=[10]),
+    Published("simple_v2_sampler", "v2", "sample", "log-weights", True, ["float32"]),
+    Published("dppy", "dppy", form="weights"),
+    Published("scipy_poisson_binom", "scipy", form="probabilities"),
+    Published("fast_poibin", "fast_poibin", form="probabilities"),
+    Published("statsmodels_conditional_logit", "statsmodels", "log_prob", "log-weights"),
 )
-TAUS = "1e6 1e3 10 1 0.1 0.01 1e-3 1e-6 1e-12 1e-30"
-#: The options that make each column.
-REGIMES = {
-    "Ordinary": "--n 300 --k 5 --family normal confident logits",
-    "Ties": "--n 300 --k 5 --family all_tied kth_tied neighbours",
-    "Masks": "--n 300 --k 5 --family masks sentinels",
-    "Far from 0": "--n 300 --k 5 --family offset heavy_tails",
-    "Overflow, NaN": "--n 300 --k 5 --family huge_range special",
-    "Long rows": "--n 10000 --k 5 --family normal all_tied",
-    "k = 100": "--n 1200 --k 100 --family normal all_tied",
-    "k = n/2": "--n 1200 --k 600 --family normal all_tied",
-}
+SHAPES = ((100, 5), (1000, 5), (100, 50))
 NOTE = (
-    "✓ is within 1,024 ε at every τ tried, ✗ at none, and a range is where it is so. The error is the "
-    "largest on ordinary scores at τ = 1, in units of rounding. `topk` is the paper's package, built for "
-    "its loss at k = 5 and τ near 1; it is called as that loss calls it, without the switch to the hard "
-    "limit. The others give only values, and were built for other jobs: the Poisson-binomial distribution, "
-    "and sampling k-DPPs. Their adapters in examples/published.py settle the edge cases, centre the scores "
-    "and drop the certain ones, so what holds is the library with that help. A cell is `logesp verify "
-    f"--method examples/published.py:ADAPTER --tau {TAUS}`, with `--torch` for `topk`, and with: "
-    + "; ".join(f"{name}, `{options}`" for name, options in REGIMES.items())
-    + "."
+    "Each row is part of the map and the checklist that `logesp verify --method "
+    "examples/published.py:ADAPTER` prints with those options. The first columns give the τ, of eleven from "
+    "100 to 1e-30, at which ordinary scores are within 1,024 ε, or draws within 7 standard deviations. Code "
+    "that is written for one k is run at that k. In the other columns each mark is one kind of input: "
+    "✓ holds, ✗ fails, g fails only in the gradient, and · was not checked, mostly because the dtype cannot "
+    "hold the input. Most of this code was written for moderate inputs, and promises nothing on others."
 )
 
 
-def verified(each: Published, regime: str) -> VerifyDocument:
-    arguments = f"--method examples/published.py:{each.adapter} {each.options} --tau {TAUS} {regime} --json"
-    command = [sys.executable, "-m", "logesp_verify", "verify", *arguments.split()]
-    printed = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE).stdout
-    return documents.decode(json.loads(printed), VerifyDocument)
-
-
-def where_it_holds(cells: Sequence[Cell], part: Part) -> str:
-    """The cells descend in τ."""
-    checked = [cell for cell in cells if cell.passed or cell.failed]
-    held = [place for place, cell in enumerate(checked) if not cell.failures_in(part)]
-    if not held:
-        return "✗" if checked else "not checked"
-    if len(held) == len(checked):
-        return "✓"
-    if len(held) <= held[-1] - held[0]:
-        return f"{len(held)} of {len(checked)} τ"
-    highest, lowest = (format_tau(checked[place].tau) for place in (held[0], held[-1]))
-    if held[0] == 0:
-        return f"τ ≥ {lowest}"
-    if held[-1] == len(checked) - 1:
-        return f"τ ≤ {highest}"
-    return f"τ = {lowest}" if lowest == highest else f"{lowest} ≤ τ ≤ {highest}"
-
-
-def error_at_one(result: ResultEntry, part: Part) -> str:
-    measures = result.measures(part) & {"value", "grad"}
-    errors = [
-        cell.errors[each] for cell in result.by_tau if cell.tau == 1 for each in measures & {*cell.errors}
+def where_it_holds(taus: Sequence[float], marks: Sequence[str]) -> str:
+    """Each run of τ, which descend, at which it holds; and how far it could be checked."""
+    runs = [
+        [tau for tau, _ in run]
+        for own, run in itertools.groupby(zip(taus, marks, strict=True), lambda pair: pair[1])
+        if own == "✓"
     ]
-    return number(max(errors)) if errors else ""
+    spans = [" to ".join(dict.fromkeys(map(format_tau, (run[0], run[-1])))) for run in runs]
+    if not spans:
+        return "not checked" if set(marks) == {"·"} else "none"
+    return ", ".join(spans) + " (all that were checked)" * (set(marks) == {"✓", "·"})
+
+
+def evidence_on(each: Published, dtype: str) -> Evidence:
+    selection = Selection(ks=each.ks, dtypes=[dtype], quantities=[each.quantity])
+    spec = f"{Path(__file__).with_name('published.py')}:{each.adapter}"
+    with candidates.named(
+        [spec], Convention(each.torch, BY_NAME[each.quantity], 20, form=each.form)
+    ) as named:
+        sweep = Sweep(named, selection, named=True)
+        assert sweep.survey
+        survey = sweep.survey
+        wanted = {case for item in survey.checklist(dtype) for case in (item.case, item.beside)}
+        for (n, k), tau in itertools.product(each.shapes, survey.taus):
+            wanted.update(survey.at(n, k, tau, dtype))
+        return Evidence(
+            sweep.survey, list(sweep.run(check for check in sweep.checks if check.case in wanted))
+        )
 
 
 def audit(each: Published) -> Iterator[list[str]]:
-    if find_spec(each.package) is None:
-        yield [each.package + each.variant, "not measured: it is not installed", *[""] * (len(REGIMES) + 1)]
+    if find_spec(each.module) is None:
+        yield [
+            f"`{each.adapter}`",
+            "not measured: it is not installed",
+            *[""] * (1 + len(SHAPES) + len(LINES)),
+        ]
         return
     try:
-        version = metadata.version(each.package)
+        version = metadata.version(each.module)
     except metadata.PackageNotFoundError:
         version = "from source"
-    by_dtype = zip(*(verified(each, regime).results for regime in REGIMES.values()), strict=True)
-    for results in by_dtype:
-        for part in each.parts:
-            yield [
-                f"`{each.package}` {version}{each.variant}",
-                f"{part}, {results[0].dtype}",
-                error_at_one(results[0], part),
-                *(where_it_holds(result.by_tau, part) for result in results),
-            ]
+    for dtype in each.dtypes:
+        evidence = evidence_on(each, dtype)
+        taus, lines = (
+            evidence.survey.taus,
+            {line.name: line.outcomes.values() for line in evidence.checklist()},
+        )
+        yield [
+            *(f"`{each.adapter}`, {version}", f"`{each.options}`", dtype),
+            *(where_it_holds(taus, [mark(evidence.at(n, k, tau)) for tau in taus]) for n, k in each.shapes),
+            *(" ".join(map(mark, lines.get(name) or [[]])) for name in LINES),
+        ]
 
 
 def main() -> None:
@@ -122,7 +134,7 @@ def main() -> None:
         machine=machine.describe(),
         title="Published implementations",
         note=NOTE,
-        columns=["Package", "Result", "Error", *REGIMES],
+        columns=["Adapter", "Options", "dtype", *(f"n = {n:,}, k = {k}" for n, k in SHAPES), *LINES],
         rows=[row for each in PUBLISHED for row in audit(each)],
     )
     write_atomically(out, documents.file_text(table))

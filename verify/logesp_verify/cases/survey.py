@@ -20,11 +20,7 @@ HARD_SCORES = {
     "masks": {"masked": "−inf among ordinary scores", "masks": "too few scores left, or very low ones"},
     "ties": {"kth_tied": "ties at the k-th place"},
     "large offsets": {"offset": "scores near 1e3, −1e5 and 0.01/ε"},
-    "huge range": {
-        "heavy_tails": "heavy tails",
-        "sentinels": "−1e9 as a mask",
-        "huge_range": "scores near overflow",
-    },
+    "huge range": {"heavy_tails": "heavy tails", "huge_range": "scores near overflow"},
     "NaN and inf": {"special": "rows with NaN or +inf"},
 }
 
@@ -82,10 +78,11 @@ class Survey:
         return [box for box in boxes if set(itertools.product(box.n, box.k)) <= set(self.shapes)]
 
     def checklist(self, dtype: str) -> Iterator[Item]:
-        """On the two smallest sizes, and at the τ nearest to 1 and to 0.1."""
+        """On the two smallest sizes, and at the τ nearest to 10, 1 and 0.1."""
         shapes = sorted(self.shapes, key=lambda shape: (not 1 < shape[1] < shape[0], shape))[:2]
         taus = [
-            min(self.taus, key=lambda tau: abs(math.log(tau / aim)) if tau else math.inf) for aim in (1, 0.1)
+            min(self.taus, key=lambda tau: abs(math.log(tau / aim)) if tau else math.inf)
+            for aim in (10, 1, 0.1)
         ]
         for (n, k), tau in itertools.product(shapes, dict.fromkeys(taus)):
             beside = self.at(n, k, tau, dtype)[0]

@@ -1,6 +1,7 @@
 """The known causes of a failure, each with its cure. One is named only if an experiment bears it out."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -46,25 +47,35 @@ def cause_of(trial: Trial, outcome: Outcome, candidate: Candidate) -> str | None
         return None
     limits, temperature = np.finfo(scores.dtype), k * tau if trial.quantity.takes_labels else tau
     if not np.isfinite(got).all() and outcome.part != "gradient":
-        lowered = trial.with_scores(row - live[-1]).compared(candidate, outcome)[0]
-        is_large = (
-            np.maximum(live[-k:], 0).sum() / temperature > math.log(limits.max) and not np.isneginf(got).any()
+        top = live[-k:] / temperature
+        is_large = np.maximum(top, 0).sum() > math.log(limits.max)
+        is_small = (top - max(top[-1], 0)).sum() < math.log(limits.tiny)
+        shifted = (
+            trial.with_scores(row - centre).compared(candidate, outcome)[0]
+            for centre in (live[-1], live[-k:].mean())
         )
-        if is_large and not isinstance(lowered, str) and np.less(lowered, np.inf).all():
+        if is_large and any(_oddities(each) != _oddities(got) for each in shifted):
             return OVERFLOW
-        is_small = (live[-k:] - max(live[-1], 0)).sum() / temperature < math.log(limits.tiny)
-        return UNDERFLOW if is_small and not is_large and not np.isposinf(got).any() else None
+        # A NaN that no shift changes may be ∞/∞ as well as 0/0.
+        return UNDERFLOW if is_small and not (is_large and np.isnan(got).any()) else None
     if outcome.part != "gradient" and trial.quantity is not SOFTMAX:
         return None
 
+    error, size = np.subtract(got, right), np.abs(live[-k:]).sum() / temperature
+    is_rounding = np.abs(error).max() < len(row) * limits.eps * size or not np.isfinite(error).all()
+    if size > 100 and is_rounding and passes(row - live[-k]):
+        return UNCENTRED
+
     # A rounding error changes wholly when the scores change a little. An error in the formula does not.
-    errors = [np.subtract(got, right)]
+    errors = [error]
     for factor in (1 + 2.0**-8, 1 - 2.0**-9, 1 + 2.0**-6):
         again, its_right = trial.with_scores(row * factor).compared(candidate, outcome)
         errors += [] if isinstance(again, str) else [np.subtract(again, its_right)]
-    if not np.ptp(errors, axis=0).max() > np.abs(errors).max() / 2:
-        return None
-    lead = (live[-1] - live[-k]) / temperature
-    if np.abs(live[-k:]).sum() / temperature > 100 and passes(row - live[-k]):
-        return UNCENTRED
-    return SUBTRACTED if 3 < lead < 100 and passes(np.minimum(row, live[-k] + temperature)) else None
+    is_noise = np.ptp(errors, axis=0).max() > np.abs(errors).max() / 2
+    has_leader = live[-1] - live[-k] > 3 * temperature
+    return SUBTRACTED if is_noise and has_leader and passes(np.minimum(row, live[-k] + temperature)) else None
+
+
+def _oddities(result: Any) -> set[str]:
+    """Which of NaN, +inf and −inf it holds."""
+    return set() if isinstance(result, str) else {*map(str, np.asarray(result)[~np.isfinite(result)])}

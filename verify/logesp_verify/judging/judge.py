@@ -50,13 +50,22 @@ class Outcome:
     row: int | None = None
     #: The one part of the answer that failed, "value" or "gradient", if the other was sound.
     part: str | None = None
+    #: False if some rows were left out, since they could not be put in the candidate's form.
+    is_whole: bool = True
+
+    @property
+    def excess(self) -> float:
+        """The largest error over its bound. It is infinite for any other failure, such as an exception."""
+        largest = max((error.excess for error in self.errors.values()), default=0.0)
+        return math.inf if self.verdict == "failed" and largest <= 1 else largest
 
 
 def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     """Hold the candidate to its bound, with and without the gradient, and then to the laws."""
     if problem.form != candidate.form:
-        restated = forms.restated(problem, candidate.form)
-        return judge(candidate, restated, False) if restated else Outcome("left_out", forms.NOT_HELD)
+        if (restated := forms.restated(problem, candidate.form)) is None:
+            return Outcome("left_out", forms.NOT_HELD)
+        return replace(judge(candidate, restated, False), is_whole=len(restated.exact) == len(problem.exact))
     quantity, arguments = problem.quantity, problem.arguments
     bounds = quantity.bounds(_bound(candidate, quantity, arguments.scores, arguments.k))
     if candidate.tolerance is not None:

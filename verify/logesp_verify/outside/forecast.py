@@ -12,7 +12,7 @@ class Forecast:
         self._seconds[n, k] = min(max(seconds, 1e-9) / rows, self._seconds.get((n, k), math.inf))
 
     def work(self, n: int, k: int) -> float:
-        """Nanoseconds a row: the least that the nearest shapes timed so far suggest, were the cost linear in n."""
+        """Nanoseconds a row: the least that the nearest shapes so far suggest, were it linear in n."""
 
         def distance(shape: tuple[int, int]) -> float:
             return abs(math.log(n / shape[0])) + abs(math.log(max(k, 1) / shape[1]))

@@ -43,11 +43,6 @@ class _Stop(BaseException):
     """Not an Exception, so that hypothesis lets it through."""
 
 
-def _excess(outcome: Outcome) -> float:
-    """A failure with no error to measure, such as an exception, is as bad as any."""
-    return max((error.excess for error in outcome.errors.values() if error.excess > 1), default=math.inf)
-
-
 @dataclass
 class Search:
     candidate: Candidate
@@ -76,7 +71,7 @@ class Search:
             self._left -= 1
             if outcome.verdict == "failed":
                 found.append((trial, outcome))
-                self._left = min(self._left, further if math.isfinite(_excess(outcome)) else 0)
+                self._left = min(self._left, further if math.isfinite(outcome.excess) else 0)
             for measure, error in outcome.errors.items():
                 hypothesis.target(min(error.excess, sys.float_info.max), label=measure)
 
@@ -88,7 +83,7 @@ class Search:
                     hypothesis.seed(f"{selection.seed} {turn}")(_ROUND(test))()
             if not found:
                 break
-            self.failure = max(found, key=lambda failure: _excess(failure[1]))
+            self.failure = max(found, key=lambda failure: failure[1].excess)
         if self.failure:
             self.failure = shrunk(*self.failure, self.candidate, bool(selection.ns), bool(selection.ks))
 

@@ -78,7 +78,8 @@ class ResultEntry(Struct):
     def measures(self, part: Part) -> set[str]:
         """Those of its measures that concern the value, the gradient or both."""
         found = {measure for cell in self.by_tau for measure in cell.errors}
-        value = {BY_NAME[self.quantity].value_measure}
+        quantity = BY_NAME[self.quantity]
+        value = {quantity.value_measure} if quantity.has_gradient else found
         return {"value": found & value, "gradient": found - value, "both": found}[part]
 
 

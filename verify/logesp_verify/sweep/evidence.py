@@ -39,12 +39,13 @@ def is_ordinary(case: Case) -> bool:
 
 
 def most_ordinary_first(records: Iterable[Record]) -> list[Record]:
-    """Ordinary scores before hard ones, and edge cases last; then τ near 1, and short rows."""
+    """Ordinary scores before hard ones, and edge cases last; then gross errors, τ near 1 and short rows."""
 
     def strangeness(record: Record) -> tuple[float, ...]:
         case = record.check.case
         is_edge = case.tau == 0 or case.k in (0, case.n)
         distance = abs(math.log10(case.tau)) if case.tau else math.inf
+        distance += 0.9 * max(math.log10(case.n / 100), 0) + 2 * (record.outcome.excess < 10)
         return is_edge, not is_ordinary(case), case.family != ORDINARY, distance, case.n, case.k, case.rows
 
     return sorted(records, key=strangeness)
@@ -65,10 +66,13 @@ class Evidence:
         for name, what, case, beside in self.survey.checklist(self.dtype):
             line = lines.setdefault(name, Line(name, {}, False))
             if case in self._outcomes and beside in self._outcomes:
+                outcome = self._outcomes[case]
+                if outcome.verdict == "passed" and not outcome.is_whole:  # The hard rows are those left out.
+                    outcome = Outcome("left_out", forms.NOT_HELD)
                 if self._outcomes[beside].verdict == "failed":
                     lines[name] = line._replace(is_obscured=True)
                 else:
-                    line.outcomes.setdefault(what, []).append(self._outcomes[case])
+                    line.outcomes.setdefault(what, []).append(outcome)
         return list(lines.values())
 
     def safe(self) -> list[Box]:
@@ -93,8 +97,7 @@ class Evidence:
             outcomes = self.at(n, k, tau)
             if not outcomes or any(outcome.verdict != "passed" for outcome in outcomes):
                 return False
-            excess = max(error.excess for outcome in outcomes for error in outcome.errors.values())
-            if self._has_margin and tau in box.tau and excess > MARGIN:
+            if self._has_margin and tau in box.tau and max(each.excess for each in outcomes) > MARGIN:
                 return False
         return True
 

@@ -149,7 +149,11 @@ def _result(sweep: Sweep, records: Sequence[Record], terms: Sequence[str], examp
     cells = [_cell(tau, by_tau[tau]) for tau in sorted(by_tau, reverse=True)]
     by_verdict = _group(records, lambda record: record.outcome.verdict)
     failed = _failed(records)
-    worst = max((record for record in records if record.outcome.errors), key=_excess, default=None)
+    worst = max(
+        (record for record in records if record.outcome.errors),
+        key=lambda record: record.outcome.excess,
+        default=None,
+    )
     candidate, (case, quantity, *_), _ = records[0]
     is_outside = candidate.kind == "outside"
     evidence = Evidence(sweep.survey, records) if is_outside and sweep.survey else None
@@ -214,10 +218,6 @@ def _finding(sweep: Sweep, record: Record, terms: Sequence[str], examples: Examp
         }
         finding.example = keywords | {"got": got, "expected": right}
     return finding
-
-
-def _excess(record: Record) -> float:
-    return max(error.excess for error in record.outcome.errors.values())
 
 
 def _rounded(units: float) -> Units:

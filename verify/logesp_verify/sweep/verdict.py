@@ -11,6 +11,7 @@ from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.cures import cause_of
 from logesp_verify.judging.judge import Outcome
+from logesp_verify.judging.quantities.sample import MAX_DEVIATIONS
 from logesp_verify.judging.trial import Trial
 from logesp_verify.support.formatting import WIDTH, format_tau, literal
 from logesp_verify.sweep.evidence import Evidence, Line
@@ -20,6 +21,8 @@ MARKS = "✓ holds, ✗ fails, g only the gradient fails, · not checked"
 LINES = ("masks", "ties", "large offsets", "huge range", "NaN and inf", "k = 0 and n", "τ = 0")
 #: Of a longer result, only the worst entry is shown.
 MAX_SHOWN = 8
+#: A longer input is not shown.
+MAX_CHARACTERS = 1200
 
 
 def scope(records: Sequence[Record], evidence: Evidence | None) -> str:
@@ -27,7 +30,7 @@ def scope(records: Sequence[Record], evidence: Evidence | None) -> str:
     outcomes = [record.outcome for record in records if record.outcome.verdict in ("passed", "failed")]
     clauses = [f"{sum(each.verdict == 'failed' for each in outcomes):,} of {len(outcomes):,} cases failed"]
     if evidence:
-        clauses.append(f"safe on ordinary scores {_where(evidence.safe())}")
+        clauses.append(f"safe on ordinary scores {', and '.join(_where(evidence.safe()))}")
     return "; ".join([*clauses, *remarks(records)])
 
 
@@ -36,7 +39,7 @@ def subject(records: Sequence[Record]) -> str:
     candidate, quantity = records[0].candidate, records[0].check.quantity
     call = forms.call_text("f", quantity, candidate.form)
     if quantity.is_random or candidate.tolerance is None:
-        return f"{quantity.name}, as {call}"
+        return f"{quantity.name}, as {call}, to {MAX_DEVIATIONS} standard deviations of the counts"
     dtypes = sorted({record.check.case.dtype for record in records})
     tolerances = " and ".join(f"{candidate.tolerance.absolute(dtype):.2g} in {dtype}" for dtype in dtypes)
     return f"{quantity.name}, as {call}, to {tolerances}"
@@ -60,10 +63,11 @@ def survey_lines(by_dtype: Sequence[Evidence]) -> Iterator[str]:
     widths = [max(len(heading), 4) + 2 for heading in headings]
     yield f"{'n':>9}{'k':>7}   τ" + "".join(map(str.rjust, headings, widths))
     for n, k in survey.shapes:
-        cells = ["".join(_mark(each.at(n, k, tau)) for each in by_dtype) for tau in survey.taus]
+        cells = ["".join(mark(each.at(n, k, tau)) for each in by_dtype) for tau in survey.taus]
         yield f"{n:9,}{k:7,}    " + "".join(map(str.rjust, cells, widths))
     for each in by_dtype:
-        yield _wrapped(f"Safe in {each.dtype}: {_where(each.safe())}.", "  ")
+        for i, where in enumerate(_where(each.safe())):
+            yield f"{'' if i else f'Safe in {each.dtype}':16}{where}"
 
     yield ""
     yield "Hard inputs, on short rows and where ordinary scores do not fail:"
@@ -76,7 +80,7 @@ def survey_lines(by_dtype: Sequence[Evidence]) -> Iterator[str]:
             yield _wrapped(f"  {'' if i else name:15}{text}", " " * 19)
 
 
-def _mark(outcomes: Sequence[Outcome]) -> str:
+def mark(outcomes: Sequence[Outcome]) -> str:
     if failed := [each for each in outcomes if each.verdict == "failed"]:
         return "g" if all(each.part == "gradient" for each in failed) else "✗"
     return "✓" if any(each.verdict == "passed" for each in outcomes) else "·"
@@ -85,24 +89,24 @@ def _mark(outcomes: Sequence[Outcome]) -> str:
 def _checked(line: Line | None) -> str:
     if line is None:
         return "not asked for"
-    marks = {what: _mark(outcomes) for what, outcomes in line.outcomes.items()}
-    if failed := [what for what, mark in marks.items() if mark in "✗g"]:
-        subject = "" if "✗" in marks.values() else "the gradient "
-        return f"{subject}fails" + (f" for {'; for '.join(failed)}" if len(marks) > 1 else "")
-    if held := [what for what, mark in marks.items() if mark == "✓"]:
-        return "holds" + (f" for {'; for '.join(held)}" if len(held) < len(marks) else "")
+    marks = {what: mark(outcomes) for what, outcomes in line.outcomes.items()}
+    words = {"✓": "holds", "✗": "fails", "g": "the gradient fails", "·": "is not checked"}
+    if len(set(marks.values())) > 1:
+        return "; ".join(f"{words[own]} for {what}" for what, own in marks.items())
+    if set(marks.values()) - {"·"}:
+        return words[next(iter(marks.values()))]
     if marks:
         return f"not checked: {next(iter(line.outcomes.values()))[0].reason}"
     return "not judged, since ordinary scores fail there too" if line.is_obscured else "not checked"
 
 
-def _where(boxes: Sequence[Box]) -> str:
+def _where(boxes: Sequence[Box]) -> list[str]:
     def side(name: str, low: float, high: float) -> str:
         ends = [format_tau(end) if name == "τ" else f"{end:,}" for end in (low, high)]
         return f"{name} = {ends[0]}" if low == high else f"{ends[0]} ≤ {name} ≤ {ends[1]}"
 
     found = [", ".join(side(name, *ends) for name, ends in zip("nkτ", box, strict=True)) for box in boxes]
-    return f"for {'; and for '.join(found)}" if found else "nowhere that this run can show"
+    return [f"for {each}" for each in found] or ["nowhere that this run can show"]
 
 
 def example_lines(trial: Trial, outcome: Outcome, candidate: Candidate) -> Iterator[str]:
@@ -111,6 +115,9 @@ def example_lines(trial: Trial, outcome: Outcome, candidate: Candidate) -> Itera
     first = forms.ARGUMENT[trial.form]
     for name, array in zip((first, *quantity.operands), (scores, *operands), strict=True):
         rows = ", ".join(map(literal, array)) if array.ndim > 1 else ", ".join(map(str, array))
+        if len(rows) > MAX_CHARACTERS:
+            yield f"  # {name} has {array.size:,} numbers, which --json gives as the first failure's example."
+            continue
         yield f'  {name} = np.array([{rows}], "{array.dtype}")'.replace("inf", "np.inf").replace(
             "nan", "np.nan"
         )
@@ -122,6 +129,7 @@ def example_lines(trial: Trial, outcome: Outcome, candidate: Candidate) -> Itera
         if quantity.is_random
         else f"the {'gradient' if outcome.part == 'gradient' else 'result'}"
     )
+    right = np.round(right, 4) if quantity.is_random else right
     if isinstance(got, str):
         yield _wrapped(f"  # It {got}.".replace("It its", "Its"), "  # ")
         got = right
