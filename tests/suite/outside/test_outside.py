@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from logesp_verify.cases import plan
+from logesp_verify.cases import plan, survey
 from logesp_verify.cli import main
 from logesp_verify.outside import LoadError, load, worker
 from logesp_verify.support import timing
@@ -33,26 +33,24 @@ def by_name(document):
     return {result["method"].rpartition(":")[2]: result for result in document["results"]}
 
 
-def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monkeypatch, screen):
+def test_the_default_cases_pass_a_right_function_and_catch_each_mutant(run, monkeypatch):
     short = [
         each
         for each in plan.planned_cases(plan.Selection(dtypes=["float64"]))
         if each.case.n <= 13 and each.case.rows < 9
     ]
-    monkeypatch.setattr(
-        plan, "planned_cases", lambda selection: [each._replace(laws=False) for each in short]
-    )
+    monkeypatch.setattr(plan, "planned_cases", lambda selection: short)
+    monkeypatch.setattr(survey, "NS", (6, 10))
     mutants = "floor_on_tau finite_mask float32_inside last_lost rows_mixed slightly_off"
-    status, document = run("verify", f"honest values_only {mutants}")
+    status, document = run("verify --dtype float64", f"honest values_only {mutants}")
     results = by_name(document)
     assert status == 1
     assert [name for name, result in results.items() if result["failures"]] == mutants.split()
-    assert results["honest"]["scope"] == "holds at every τ tried, from 0 to 1e6"
+    assert results["honest"]["safe"] == [{"n": [6, 10], "k": [1, 5], "tau": [1e-30, 100]}]
     assert results["values_only"]["scope"].endswith("; values only")
-    assert results["floor_on_tau"]["scope"].startswith("holds for τ ≥ 1e-12; fails for τ below about 1e-12")
-    assert "on masked scores" in results["finite_mask"]["scope"]
-    assert results["rows_mixed"]["scope"].startswith("holds at no τ")
-    assert "In float64, to 2.3e-13: holds for τ ≥ 1e-12" in screen(document)
+    assert results["finite_mask"]["safe"] == results["honest"]["safe"]
+    assert results["rows_mixed"]["safe"] == results["last_lost"]["safe"] == []
+    assert np.ndim(results["rows_mixed"]["failures"][0]["example"]["scores"]) == 2
 
 
 def test_a_float64_answer_to_float32_scores_is_accepted(run):
@@ -67,7 +65,6 @@ def test_misconduct_is_a_finding_and_the_run_goes_on(run):
         "wrong_type": "neither values nor",
         "hangs": "no answer within",
         "crashes": "exit status 7",
-        "prints": "printed 'debug",
         "writes": "wrote to its input",
     }
     status, document = run(f"verify {CASES} --n 10 --tau 1 0 --timeout 0.5", " ".join(expected))
@@ -79,11 +76,17 @@ def test_misconduct_is_a_finding_and_the_run_goes_on(run):
         assert result["by_tau"][0]["passed"] == 2  # the second after the misconduct
 
 
+def test_printing_is_noted_and_is_no_failure(run):
+    status, document = run(f"verify {CASES} --tau 0", "prints")
+    assert status == 0
+    assert "prints to standard output, as in 'debug" in document["results"][0]["scope"]
+
+
 def test_a_function_that_always_hangs_is_abandoned(run, monkeypatch):
     monkeypatch.setattr(worker, "COMPILE_FACTOR", 1)
     status, document = run("verify --dtype float64 --timeout 0.05", "always_hangs")
     assert (status, document["counts"]["failed"]) == (1, 3)
-    assert "abandoned" in document["results"][0]["scope"]
+    assert "abandoned" in document["results"][0]["unchecked"]["left_out"]
 
 
 def test_the_tolerance_means_the_same_in_both_commands(run, monkeypatch):

@@ -11,7 +11,7 @@ from logesp_verify.cases.plan import Selection
 from logesp_verify.cli import main
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.search import assert_holds, run
-from logesp_verify.search.render import _literal
+from logesp_verify.support.formatting import literal
 
 FUNCTIONS = Path(__file__).parents[1] / "outside_functions.py"
 RIGHT = candidates.ours()["divide_conquer"]
@@ -29,19 +29,27 @@ def search(candidate, attempts, seed=0, **selection):
 def test_a_right_method_passes_and_the_search_repeats():
     first, again, other = (search(RIGHT, 120, seed) for seed in (1, 1, 2))
     assert first["status"] == "passed"
-    assert [result["counts"] for result in first["results"]] == [{"passed": 20}] * 6
+    assert [result["counts"] for result in first["results"]] == [{"passed": 21}] * 6
     assert repr(first["results"]) == repr(again["results"]) != repr(other["results"])
 
 
-def test_a_fault_is_found_and_shrunk(monkeypatch):
+def test_a_fault_is_found_and_shrunk():
     def wrong_past_six(scores, k, tau, want_grad):
         value, grad = RIGHT.functions["F"](scores, k, tau, want_grad)
         return value + (scores.shape[1] > 6), grad
 
-    monkeypatch.setattr(run, "SHRINK_SECONDS", 500)
     document = search(Candidate("planted", "method", {"F": wrong_past_six}), 200)
     assert document["status"] == "failed"
     assert len(document["results"][0]["failure"]["input"]["scores"]) == 7
+
+
+def test_the_search_goes_on_past_an_edge_case():
+    def twice_wrong(scores, k, tau, want_grad):
+        assert k > 0
+        return RIGHT.functions["F"](scores, k, tau * (1 + 0.01 * (k == 10 and tau < 1)), want_grad)
+
+    failure = search(Candidate("planted", "method", {"F": twice_wrong}), 400)["results"][0]["failure"]
+    assert failure["input"]["k"] == 10
 
 
 def test_the_selection_confines_the_search():
@@ -52,7 +60,7 @@ def test_the_selection_confines_the_search():
         return RIGHT.functions["F"](scores, k, tau, want_grad)
 
     search(Candidate("spy", "method", {"F": spy}), 20, ns=[9], ks=[3, 50], taus=[0.5], dtypes=["float32"])
-    assert seen == {(2, 1, 1.0, "float32"), (9, 3, 0.5, "float32")}  # The first is the warm-up.
+    assert seen == {(9, 3, 0.5, "float32")}
 
 
 def test_the_printed_case_fails_until_the_function_is_mended(capfd, tmp_path, monkeypatch):
@@ -83,4 +91,4 @@ def test_bad_usage(options, capfd):
 
 
 def test_long_ties_are_written_as_products():
-    assert _literal([1.0, 2.0] + [-0.0] * 5 + [0.0]) == "[1.0, 2.0] + [-0.0] * 5 + [0.0]"
+    assert literal([1.0, 2.0] + [-0.0] * 5 + [0.0]) == "[1.0, 2.0] + [-0.0] * 5 + [0.0]"

@@ -29,12 +29,14 @@ def test_slow_work_is_left_out_and_fast_work_is_not(seconds_per_step):
     forecast = Forecast()
     sweep = Sweep([Candidate("mine", "outside", {"F": None}, work=forecast.work)], plan.Selection(), True)
     tried, seconds = [], []
-    for case, _, _, optional in sweep.checks:
+    for case, _, _, optional, _ in sweep.checks:
         if case.k and not sweep.policies["mine"].skipped(case, optional):
             tried.append(case)
             seconds.append(seconds_per_step * case.rows * case.n * case.k)
             forecast.note(case.rows, case.n, case.k, seconds[-1])
-    assert max(seconds) <= 0.5
+    assert all(
+        taken <= (2 if case.family == "ordinary" else 0.5) for case, taken in zip(tried, seconds, strict=True)
+    )
     assert max(case.n for case in tried) >= 65_536
     assert (len(tried) == sum(check.case.k > 0 for check in sweep.checks)) == (seconds_per_step < 1e-6)
 

@@ -39,7 +39,7 @@ def named(
 ) -> Iterator[list[Candidate]]:
     """The candidates with these names, or the ``usual`` ones. Outside functions have workers in the block."""
     usual, names = usual or ours(), list(dict.fromkeys(names))
-    known = {**usual, **{each.name: each for each in single_files()}}
+    known = {**{each.name: each for each in single_files()}, **usual}
     check_names([name for name in names if not is_spec(name)], known)
     with ExitStack() as workers:
         yield [

@@ -225,7 +225,10 @@ def logits(d: Draw) -> Rows:
 
 
 def ordinary(d: Draw) -> Rows:
-    """Gaussian and confident logits in float32; and in bfloat16, where the k-th ties as it often does."""
+    """Gaussian and confident logits in float32 and in bfloat16, with the ties that some real rows have.
+
+    In the first, the k-th is no more than τ ahead of the next. In bfloat16 the two are equal.
+    """
 
     def gaussian(scale: float) -> Array:
         row = scale * d.normal()
@@ -233,7 +236,11 @@ def ordinary(d: Draw) -> Rows:
         is_low = (row < 1.5 * scale) & (d.n > 2000)
         return np.where(is_low, np.round(row * 32) / 32, row).astype(np.float32)
 
-    yield from (gaussian(1), gaussian(3), d.scatter(gaussian(2), 1, 20.0))
+    ranked = np.argsort(-(row := gaussian(1)))
+    if 0 < d.k < d.n:
+        kth = float(row[ranked[d.k - 1]])
+        row[ranked[d.k]] = max(float(row[ranked[d.k]]), kth - max(d.tau, 2.0**-22 * abs(kth)))
+    yield from (row, gaussian(3), d.scatter(gaussian(2), 1, 20.0))
     for row in (gaussian(1), gaussian(3), d.scatter(gaussian(2), 1, d.rng.uniform(8, 20))):
         rounded, ranked = ((row.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32), np.argsort(-row)
         if 0 < d.k < d.n:

@@ -18,7 +18,7 @@ UNDERFLOW = (
 )
 UNCENTRED = (
     "the gradient cancels, in differences of large logarithms. Subtract the k-th largest score before "
-    "dividing by τ."
+    "dividing by τ, and set aside the scores that are far above it."
 )
 SUBTRACTED = (
     "the gradient cancels, beside a score that is almost certain. Build it from sums of positive terms, "
@@ -63,7 +63,7 @@ def cause_of(trial: Trial, outcome: Outcome, candidate: Candidate) -> str | None
 
     error, size = np.subtract(got, right), np.abs(live[-k:]).sum() / temperature
     is_rounding = np.abs(error).max() < len(row) * limits.eps * size or not np.isfinite(error).all()
-    if size > 100 and is_rounding and passes(row - live[-k]):
+    if size > 100 and is_rounding and passes(np.minimum(row - live[-k], 40 * temperature)):
         return UNCENTRED
 
     # A rounding error changes wholly when the scores change a little. An error in the formula does not.

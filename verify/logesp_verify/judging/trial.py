@@ -85,7 +85,8 @@ class Trial(NamedTuple):
         rounded = [np.round(row) + 0.0] if forms.takes_logarithms(self.form) else []
         rounded += [np.array([f"{x:.{digits}g}" for x in row.tolist()], float) for digits in (1, 2, 4)]
         for trial in map(self.with_scores, rounded):
-            if _digits(trial) < _digits(self):
+            is_certain = self.form == "probabilities" and ((trial.arguments.scores == 1) & (row < 1)).any()
+            if _digits(trial) < _digits(self) and not is_certain:
                 yield trial
         for size in () if keeps_n else (self.n >> shift for shift in range(1, self.n.bit_length())):
             for start in np.unique(

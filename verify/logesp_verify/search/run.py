@@ -67,7 +67,8 @@ class Search:
             hypothesis.assume(is_held.all())
             trial = Trial(trial.quantity, arguments, self.candidate.form)
             self._record(trial, outcome := trial.put_to(self.candidate))
-            deadline = min(deadline, clock() + seconds)  # The first call may have compiled.
+            if deadline == math.inf:  # The first call may have compiled.
+                deadline = clock() + seconds
             self._left -= 1
             if outcome.verdict == "failed":
                 found.append((trial, outcome))
