@@ -65,11 +65,12 @@ def test_a_closed_pipe_ends_quietly(save):
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
-@pytest.mark.parametrize("labels", [("2", "0"), ("3", "-100"), ("cat", "dog")])
-def test_labels_are_set_aside_whatever_they_are(tmp_path, capsys, labels):
+@pytest.mark.parametrize(("labels", "status"), [(("2", "0"), 2), (("3", "-100"), 0), (("cat", "dog"), 2)])
+def test_labels_are_set_aside_whatever_they_are(tmp_path, capsys, labels, status):
+    """Whole numbers that do not vary from 0 to n are scores, with a note."""
     path = tmp_path / "scores.csv"
     path.write_text("a,b,c,y\n1.5,2.5,3.5,{}\n0.5,0.25,1.5,{}\n".format(*labels))
-    assert main(["eval", str(path), "--k", "3"]) == 2
+    assert main(["eval", str(path), "--k", "3"]) == status
     assert "--labels" in capsys.readouterr().err
     assert main(["eval", str(path), "--k", "3", "--labels", "-1"]) == 0
     assert capsys.readouterr().out == "7.5\n2.25\n"

@@ -180,7 +180,7 @@ def test_bad_usage_gets_one_message(options, hint, capsys):
 
 def test_the_screen_shows_a_baseline_s_value_and_gradient_apart(verify, screen):
     text = screen(verify("--method log_tree fft --family confident --n 100 --k 5 --tau 100 1 0 --only F")[1])
-    assert re.search(r"log_tree value +[\d.]+ +[\d.]+ +!inf .* ≥ 1 +≥ 1\n +gradient +!", text)
+    assert re.search(r"log_tree value +[\d.]+ +[\d.]+ +!inf .* ≥ 1 +≥ 1\n +gradient +[\d.]+ +!", text)
     assert re.search(r"fft .* [\d.]+/\d+ +every τ +every τ", text)
     for words in ("one unit is", "share one routine", "not the code of Berrada", "Sizes between may"):
         assert words in " ".join(text.split())

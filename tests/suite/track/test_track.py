@@ -98,6 +98,17 @@ def test_one_loose_file_is_followed_from_commit_to_commit(asv):
     assert {first, slower, wrong} <= set(index["revision_to_hash"].values())
 
 
+def test_a_function_of_weights_is_tracked_in_its_own_form(asv):
+    source = "import numpy as np\ndef f(w, k):\n    return [{} * np.poly(-row.astype(float))[k] for row in w]"
+    right = commit("mine.py", source.format(1))
+    assert main(["track", "--method", "mine.py:f", "--form", "weights"]) == 0
+    wrong = commit("mine.py", source.format(1.01))
+    run = asv("run", "--bench", "Error")
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert results(right)["tracked.Error.track_worst"][0] == 32
+    assert results(wrong)["tracked.Error.track_worst"][0] > 32
+
+
 def test_a_torch_loss_in_a_package_is_tracked_from_a_subfolder(asv):
     head = commit("src/mine/ops.py", TORCH_LOSS)
     Path("perf").mkdir()

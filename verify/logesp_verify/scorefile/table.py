@@ -89,7 +89,8 @@ def read_table(file: BinaryIO, options: Options) -> Table:
     source = f"{dialect.DELIMITERS[delimiter]}-separated text" if width > 1 else "text"
     source += ", decimal commas" if notation.mark == "," else ""
     scores = np.ascontiguousarray(numbers[:, bool(indexed) :])
-    notes += [] if label is None else [f"labels from position {label}"]
+    if label is not None:
+        notes.append(f"labels from position {label}" + (f" ({quoted(names[label])})" if names else ""))
     skipped = [lead] if indexed else []
     names = [name for i, name in enumerate(names or ()) if i not in (*skipped, label)]
     return Table(scores, source, notes, names, skipped, label, labels, first.place)
