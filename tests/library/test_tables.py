@@ -60,7 +60,7 @@ def test_a_new_quantity_runs_by_every_method_and_under_autograd(evaluate, method
 def test_verify_says_where_the_shared_code_served(monkeypatch, capsys):
     fft = _dispatch.find("fft")
     partial = replace(fft, name="partial", load=lambda: SimpleNamespace(logsumexp_k=fft.load().logsumexp_k))
-    monkeypatch.setattr(_dispatch, "METHODS", (fft, partial))
+    monkeypatch.setattr(_dispatch, "METHODS", (fft, _dispatch.find("torch"), partial))
     monkeypatch.setitem(_dispatch._BY_NAME, "partial", partial)
     assert main(["verify", "--family", "normal", "--n", "9", "--k", "3", "--tau", "1"]) == 0
     text = capsys.readouterr().out

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from logesp_verify.cases import survey
 from logesp_verify.cli import main
 
 pytestmark = pytest.mark.usefixtures("private_folder")
@@ -47,6 +48,7 @@ def test_it_runs_where_nothing_but_numpy_can_be_imported():
 def test_the_commands_in_its_header_pass(library, line, capsys, monkeypatch):
     monkeypatch.delenv("LOGESP_CACHE_DIR")  # The exact answers are shared with other tests.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(survey, "NS", (6, 10))  # The other cases have the long rows.
     assert main(["export", library, "--out", "my copy.py"]) == 0
     commands = [
         text.strip("# ") for text in Path("my copy.py").read_text().splitlines() if "--method" in text

@@ -103,7 +103,7 @@ def test_a_function_of_weights_is_tracked_in_its_own_form(asv):
     right = commit("mine.py", source.format(1))
     assert main(["track", "--method", "mine.py:f", "--form", "weights"]) == 0
     wrong = commit("mine.py", source.format(1.01))
-    run = asv("run", "--bench", "Error")
+    run = asv("run", "ALL", "--bench", "Error")
     assert run.returncode == 0, run.stdout + run.stderr
     assert results(right)["tracked.Error.track_worst"][0] == 32
     assert results(wrong)["tracked.Error.track_worst"][0] > 32
