@@ -1,3 +1,6 @@
+LONGEST = ("test_under_emulation", "test_the_commands_in_its_header_pass")
+
+
 def pytest_collection_modifyitems(items):
-    """By far the longest test goes first, or at the end the other workers would wait for it."""
-    items.sort(key=lambda item: item.name != "test_under_emulation")
+    """The longest tests go first, or at the end the other workers would wait for them."""
+    items.sort(key=lambda item: not item.name.startswith(LONGEST))
