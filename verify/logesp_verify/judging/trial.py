@@ -88,6 +88,8 @@ class Trial(NamedTuple):
             is_certain = self.form == "probabilities" and ((trial.arguments.scores == 1) & (row < 1)).any()
             if _digits(trial) < _digits(self) and not is_certain:
                 yield trial
+        if self.n > SHORT and (np.diff(order := np.argsort(row, kind="stable")) < 0).any():
+            yield from self._on(order, (k,))
         for size in () if keeps_n else (self.n >> shift for shift in range(1, self.n.bit_length())):
             for start in np.unique(
                 np.linspace(0, self.n - size, SHORT if self.n <= SHORT else 3).astype(int)
@@ -95,8 +97,6 @@ class Trial(NamedTuple):
                 kept = np.delete(np.arange(self.n), slice(start, start + size))
                 yield from self._on(kept, (k,) if keeps_k else (k - size, k))
         yield from self._on(np.arange(self.n), () if keeps_k else sorted({k // 2, k - 1} - {k}))
-        if self.n > SHORT and (np.diff(order := np.argsort(row, kind="stable")) < 0).any():
-            yield from self._on(order, (k,))
 
     def _on(self, kept: Array, orders: Any) -> Iterator["Trial"]:
         """With these classes. A k of 0 or n is an edge case, which it must neither become nor cease to be."""
