@@ -144,7 +144,7 @@ class Operations(ABC):
         form: Form,
         method: str,
     ) -> Any:
-        """Apply ``solve``, a public function, to rows that are not. The query is as the user gave it."""
+        """Apply ``solve``, a public function, to unsharded rows. The query is as the user gave it."""
         raise NotImplementedError
 
     def sample_shards(
