@@ -33,6 +33,7 @@ AXES: dict[str, tuple[str, str, Callable[[Any], str]]] = {
     "timings.Map.time_call": _N,
     "timings.Batch.time_call": ("shape", "log10_rows", _log10_of_side(0)),
     "accuracy.Error.track_worst": _TAU,
+    "accuracy.Accuracy.track_error": _TAU,
 }
 
 

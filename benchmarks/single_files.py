@@ -14,7 +14,6 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.asv_suite.workloads import Call
 from benchmarks.speed.targets import normal, ratio, softmax
 from logesp_verify import candidates
 from logesp_verify.cases.arguments import Arguments
@@ -24,6 +23,7 @@ from logesp_verify.judging.quantities import F
 from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
 from logesp_verify.support.formatting import format_tau, number
+from logesp_verify.support.timing import Call
 
 #: Rows, n, k and τ.
 SHAPES = (

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.asv_suite import points, timings
-from benchmarks.asv_suite.workloads import Call, training_step
+from benchmarks.asv_suite.workloads import training_step
 from benchmarks.processes import in_fresh_processes
 from logesp_verify import candidates
 from logesp_verify.judging.candidate import Candidate
@@ -19,7 +19,7 @@ from logesp_verify.report import condense
 from logesp_verify.report.benchmarks import TIME_SWEEPS, YARDSTICK, Point, Setting, TimesDocument, rounded
 from logesp_verify.support import machine
 from logesp_verify.support.atomic import write_atomically
-from logesp_verify.support.timing import MIN_ROUNDS, Timing, time_interleaved, timer_of
+from logesp_verify.support.timing import MIN_ROUNDS, Call, Timing, time_interleaved, timer_of
 
 #: The seconds that a call took in one process, by the name of the implementation or the yardstick.
 Seconds = dict[str, float]

@@ -1,49 +1,72 @@
 """The error against mpmath, so that lost accuracy is a regression too."""
 
-import itertools
 from typing import Any
 
+from logesp_verify.cases.case import Case
+from logesp_verify.gate import errors
 from logesp_verify.judging.quantities import QUANTITIES
-from logesp_verify.track.errors import SHAPES, worst_over
+from logesp_verify.track.benchmarks import or_skip
 
 from . import candidates
-from .points import skip, takes
+from .points import takes
 
-#: asv compares ratios, which mean nothing below one rounding error, and cannot plot infinity.
-FLOOR, CEILING = 1.0, 1e30
-
-
-#: asv's history has none of these, so its series leaves them out. The gate sees them.
-NEWER_MEASURES = ("mass", "loss_mass")
-
-
-def worst_errors(operation: str, name: str, tau: float, dtype: str) -> dict[str, tuple[float, float]]:
-    """By measure, the largest error and its bound. Empty if nothing is taken."""
-    candidate, quantity = candidates.find(name), QUANTITIES[operation]
-    shapes = [(n, k) for n, k in SHAPES if candidate.offers(quantity) and takes(candidate, 1, n, k)]
-    return worst_over(candidate, quantity, shapes, tau, dtype)
+FLOOR = 1.0
+TAUS, DTYPES = [1.0, 0.01, 1e-12], ["float32", "float64"]
+EXACT = [name for name, quantity in QUANTITIES.items() if not quantity.is_random]
+#: The quantity of each chief measure.
+MEASURES = {
+    measure: name
+    for name in EXACT
+    for measure in (QUANTITIES[name].value_measure, QUANTITIES[name].grad_measure)
+    if measure
+}
 
 
-def points() -> dict[str, tuple[str, str, float, str]]:
-    grid: list[Any] = list(itertools.product(*Error.params))
-    return {"{1} {0} error tau={2:g} {3}".format(*point): point for point in grid}
+def measure(quantity: str, method: str, case: Case) -> errors.Errors:
+    candidate = candidates.find(method)
+    is_taken = candidate.offers(QUANTITIES[quantity]) and takes(candidate, 1, case.n, case.k)
+    return errors.measure(candidate, QUANTITIES[quantity], case) if is_taken else {}
 
 
 class Error:
+    """One figure for many cases, in which a weakness hides any smaller fault. Stored histories have it."""
+
     version = "1"
     unit = "units of rounding"
     param_names = ("operation", "method", "tau", "dtype")
-    params: tuple[list[Any], ...] = (
-        [name for name, quantity in QUANTITIES.items() if not quantity.is_random],
-        [*candidates.implementations()],
-        [1.0, 0.01, 1e-12],
-        ["float32", "float64"],
-    )
+    params: tuple[list[Any], ...] = (EXACT, [*candidates.implementations()], TAUS, DTYPES)
 
-    def track_worst(self, *point: Any) -> float:
-        errors = [
-            units for measure, (units, _) in worst_errors(*point).items() if measure not in NEWER_MEASURES
-        ]
-        if not errors:
-            skip()
-        return round(min(max(FLOOR, *errors), CEILING), 2)
+    def track_worst(self, quantity: str, method: str, tau: float, dtype: str) -> float:
+        cases = errors.cases(errors.POOLED_FAMILIES, errors.SHAPES, [tau], [dtype])
+        measured = (item for case in cases for item in measure(quantity, method, case).items())
+        # The masses are newer than this series.
+        return or_skip(errors.worst((rows for name, rows in measured if not name.endswith("mass")), FLOOR))
+
+
+def _rows(name: str, method: str, scores: str, taus: Any, dtypes: Any, shapes: Any) -> list[errors.Rows]:
+    cases = errors.cases(errors.FAMILIES[scores], shapes, taus, dtypes)
+    return [found[name] for case in cases if name in (found := measure(MEASURES[name], method, case))]
+
+
+class Accuracy:
+    """The worst error that is a number."""
+
+    version = "1"
+    unit = "units of rounding"
+    param_names = ("measure", "method", "scores", "tau", "dtype", "n, k")
+    params = ([*MEASURES], Error.params[1], [*errors.FAMILIES], TAUS, DTYPES, [*errors.SHAPES])
+
+    def track_error(self, name: str, method: str, scores: str, tau: float, dtype: str, shape: Any) -> float:
+        return or_skip(errors.worst(_rows(name, method, scores, [tau], [dtype], [shape]), FLOOR))
+
+
+class Failures:
+    """Our methods fail nowhere, so one count over all the cases hides nothing."""
+
+    version = "1"
+    unit = "rows"
+    param_names = ("measure", "method", "scores", "failure")
+    params = (*Accuracy.params[:3], [*errors.FAILURES])
+
+    def track_failures(self, name: str, method: str, scores: str, failure: errors.Failure) -> float:
+        return or_skip(errors.count(_rows(name, method, scores, TAUS, DTYPES, errors.SHAPES), failure))

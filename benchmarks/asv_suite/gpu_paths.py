@@ -13,9 +13,10 @@ import logesp
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.support import tensor_costs
 from logesp_verify.support.device_memory import cpu_tensor_peak
+from logesp_verify.support.timing import Call
+from logesp_verify.track.benchmarks import skip
 
 from . import ROOT, workloads
-from .points import skip
 
 _TRAFFIC = ROOT / "tests/library/methods/cupy/emulator/traffic.py"
 
@@ -60,7 +61,7 @@ class TorchMethod:
     param_names = ("quantity", "shape", "k")
     params = (["loss", "F"], ["512x1000", "16x50257"], [5, 24, 500])
 
-    def _step(self, quantity: str, shape: str, k: int) -> tuple[workloads.Call, int]:
+    def _step(self, quantity: str, shape: str, k: int) -> tuple[Call, int]:
         rows, n = map(int, shape.split("x"))
         workload = Workload(rows, n, k, quantity=quantity, library="torch", method="torch")
         return (workloads.call_of(workload) if find_spec("torch") else skip), 4 * rows * n

@@ -4,9 +4,10 @@ import resource
 import sys
 
 from logesp_verify.support.device_memory import cupy_peak
+from logesp_verify.track.benchmarks import skip
 
 from . import candidates
-from .points import PARAM_NAMES, prepare, skip, warmed
+from .points import PARAM_NAMES, prepare, warmed
 
 #: Less than this is the allocator's noise.
 FLOOR = 2.0**20

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NoReturn
 
 import numpy as np
-from asv_runner.benchmarks.mark import SkipNotImplemented
 
 from logesp_verify.cases.arguments import Array
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES
-from logesp_verify.track.benchmarks import gives_gradient
+from logesp_verify.track.benchmarks import skip
+from logesp_verify.track.function import gives_gradient
 
 from . import candidates
 
@@ -19,10 +18,6 @@ OPERATIONS = {"value": ("F", False), "gradient": ("F", True), "loss": ("loss", T
 PARAM_NAMES = ["operation", "method", "shape", "k", "tau", "dtype"]
 #: The most work that a call is given: a few seconds' worth.
 MAX_WORK = 2.5e9
-
-
-def skip() -> NoReturn:
-    raise SkipNotImplemented
 
 
 def takes(candidate: Candidate, rows: int, n: int, k: int) -> bool:

@@ -1,9 +1,9 @@
 """What a new process pays before its first answer, once the compiled kernels are on disk."""
 
 import logesp
+from logesp_verify.track.benchmarks import skip
 
 from . import candidates
-from .points import skip
 
 
 class _Startup:

@@ -1,12 +1,19 @@
 """Instructions, time and peak memory for every CPU row of the table of workloads."""
 
 import os
+import re
 import time
+from pathlib import Path
 from typing import Any
 
-from . import callgrind, worker, workloads
+from logesp_verify.gate import callgrind, worker
+from logesp_verify.gate.process import Launch, Worker
+from logesp_verify.track.benchmarks import skip
+
+from . import workloads
 from .memory import FLOOR
-from .points import skip
+
+_LAUNCH = Launch(Path(__file__).parent, os.environ)
 
 
 class _ByWorkload:
@@ -16,7 +23,7 @@ class _ByWorkload:
 
 
 def _figure(figures: dict[str, Any], name: str) -> float:
-    if name not in figures:
+    if figures.get(name) is None:
         skip()
     if isinstance(figures[name], str):
         raise RuntimeError(figures[name])
@@ -32,8 +39,16 @@ class Instructions(_ByWorkload):
     def setup_cache(self) -> dict[str, Any]:
         if callgrind.why_unavailable():
             return {}
-        environment, pattern = callgrind.repeatable_environment(), os.environ.get("LOGESP_BENCH_COUNTED", "")
-        return callgrind.run_worker("compile", pattern, environment) | callgrind.count(pattern, environment)
+        launch, pattern = (
+            _LAUNCH.setting(callgrind.repeatable_variables()),
+            os.environ.get("LOGESP_BENCH_COUNTED", ""),
+        )
+        with Worker(launch) as process:  # This compiles, which valgrind would take long over.
+            seconds = {
+                name: process.ask("time", name, 1) for name in workloads.ON_CPU if re.search(pattern, name)
+            }
+        with callgrind.counting(launch) as count:
+            return seconds | count([name for name in seconds if isinstance(seconds[name], float)])
 
     def track_instructions(self, figures: dict[str, Any], name: str) -> float:
         return _figure(figures, name)
@@ -46,7 +61,8 @@ class Memory(_ByWorkload):
     def setup_cache(self) -> dict[str, Any]:
         if not worker.CAN_MEASURE_MEMORY:
             return {}
-        return callgrind.run_worker("memory", "", os.environ | worker.MEMORY_ENVIRONMENT)
+        with Worker(_LAUNCH.setting(worker.MEMORY_ENVIRONMENT)) as process:
+            return {name: process.ask("memory", name) for name in workloads.ON_CPU}
 
     def track_peak(self, figures: dict[str, Any], name: str) -> float:
         return max(_figure(figures, name), FLOOR)

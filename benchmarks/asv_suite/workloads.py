@@ -12,10 +12,9 @@ import logesp
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.workloads import WORKLOADS, Workload
 from logesp_verify.judging.quantities import HESSIAN, LOSS, QUANTITIES, F
+from logesp_verify.support.timing import Call
 
 from . import ROOT
-
-Call = Callable[[], Any]
 
 ON_CPU = {workload.name: workload for workload in WORKLOADS if not workload.on_gpu}
 #: The height and the width of an image.

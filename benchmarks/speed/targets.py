@@ -17,13 +17,13 @@ import torch
 from numpy.typing import NDArray
 
 import logesp
-from benchmarks.asv_suite import ROOT, worker, workloads
-from benchmarks.asv_suite.workloads import Call
+from benchmarks.asv_suite import ROOT, workloads
 from benchmarks.speed.rows import Row, described
 from logesp.compat import SmoothTop1SVM
 from logesp_verify.cases.workloads import Workload
+from logesp_verify.gate import worker
 from logesp_verify.judging.quantities import LOSS, F
-from logesp_verify.support.timing import time_interleaved, timer_of
+from logesp_verify.support.timing import Call, time_interleaved, timer_of
 
 Scores = NDArray[Any]
 #: Short samples, so that both calls meet the same spells of load.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from logesp_verify.cli import eval, export, pick, report, track, verify, warmup
+from logesp_verify.cli import compare, eval, export, pick, report, track, verify, warmup
 from logesp_verify.support.exits import exit_status
 from logesp_verify.support.usage import UsageError
 
@@ -16,6 +16,7 @@ COMMANDS = {
     "pick": pick,
     "export": export,
     "track": track,
+    "compare": compare,
     "report": report,
     "warmup": warmup,
 }

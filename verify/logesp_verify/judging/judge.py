@@ -66,12 +66,8 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
         if (restated := forms.restated(problem, candidate.form)) is None:
             return Outcome("left_out", forms.NOT_HELD)
         return replace(judge(candidate, restated, False), is_whole=len(restated.exact) == len(problem.exact))
-    quantity, arguments = problem.quantity, problem.arguments
-    bounds = quantity.bounds(_bound(candidate, quantity, arguments.scores, arguments.k))
-    if candidate.tolerance is not None:
-        bounds = {measure: units for measure, units in bounds.items() if measure not in RELATIVE_MEASURES}
-        relaxed = [quantity.relaxed(exact, *arguments.of_row(i)) for i, exact in enumerate(problem.exact)]
-        problem = replace(problem, exact=relaxed)
+    problem, bounds = on_its_terms(candidate, problem)
+    quantity = problem.quantity
     errors: dict[str, Error] = {}
     try:
         for context, call in _calls(candidate, problem):
@@ -95,6 +91,17 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     except BadCall as fault:
         return Outcome("failed", str(fault), errors, fault.symptom)
     return Outcome("passed", errors=errors)
+
+
+def on_its_terms(candidate: Candidate, problem: Problem) -> tuple[Problem, dict[str, float]]:
+    """The problem in the units that this candidate is judged in, and its bound on each measure."""
+    quantity, arguments = problem.quantity, problem.arguments
+    bounds = quantity.bounds(_bound(candidate, quantity, arguments.scores, arguments.k))
+    if candidate.tolerance is None:
+        return problem, bounds
+    relaxed = [quantity.relaxed(exact, *arguments.of_row(i)) for i, exact in enumerate(problem.exact)]
+    absolute = {measure: units for measure, units in bounds.items() if measure not in RELATIVE_MEASURES}
+    return replace(problem, exact=relaxed), absolute
 
 
 def _calls(candidate: Candidate, problem: Problem) -> Iterator[tuple[str, Callable[[], Answer]]]:

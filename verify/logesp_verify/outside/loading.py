@@ -28,7 +28,7 @@ def is_spec(name: str) -> bool:
 def load(spec: str) -> Callable[..., Any]:
     """Import the function into this process, or raise `LoadError`.
 
-    A module is sought in the current folder too, and a file may import its neighbours.
+    A module is sought in the current folder too, and a file may import its neighbours and its package.
 
     Examples
     --------
@@ -61,10 +61,19 @@ def _import_module(name: str) -> ModuleType:
     return importlib.import_module(name)
 
 
+def package_root(file: Path) -> Path:
+    """The folder from which the file's outermost package is imported; its own, if it is in none."""
+    return next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+
+
 def _import_file(path: Path) -> ModuleType:
     # The file's own name may be taken, by a standard module or by a file in another folder.
-    name = f"{path.stem}_{zlib.crc32(os.fsencode(path)):08x}"
+    root = package_root(path)
+    name = ".".join(
+        [*path.parent.relative_to(root).parts, f"{path.stem}_{zlib.crc32(os.fsencode(path)):08x}"]
+    )
     if name not in sys.modules:
+        sys.path.append(str(root))
         _search_first(path.parent)
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None

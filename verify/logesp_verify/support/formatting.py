@@ -10,11 +10,11 @@ if TYPE_CHECKING:
 WIDTH = 100
 
 
-def printed(draw: Callable[["Console"], None], colour: bool) -> str:
+def printed(draw: Callable[["Console"], None], colour: bool, width: int = WIDTH) -> str:
     """What ``draw`` prints on a console of fixed width, without trailing spaces."""
     from rich.console import Console
 
-    console = Console(width=WIDTH, force_terminal=colour, highlight=False, markup=False, emoji=False)
+    console = Console(width=width, force_terminal=colour, highlight=False, markup=False, emoji=False)
     with console.capture() as captured:
         draw(console)
     return "".join(line.rstrip() + "\n" for line in captured.get().splitlines())

@@ -4,8 +4,10 @@ import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias
 
+Call: TypeAlias = Callable[[], Any]
 Clock: TypeAlias = Callable[[], float]
 #: Makes so many calls, and returns the seconds that they took.
 Timer: TypeAlias = Callable[[int], float]
@@ -18,6 +20,7 @@ MIN_ROUNDS = 3
 LEAST_NOISE = 0.05
 #: The interquartile range, over the median, that is assumed of a median saved without its quartiles.
 TYPICAL_SPREAD = 0.09
+COARSE_TICK = 5e-4
 
 
 class Timing(NamedTuple):
@@ -43,6 +46,15 @@ class Timing(NamedTuple):
 def tied(slower: Timing, faster: Timing) -> bool:
     """Whether the middle halves of their times overlap, or nearly."""
     return slower.low <= (1 + LEAST_NOISE) * faster.high
+
+
+@cache
+def processor_clock() -> Clock:
+    """Processor time; but the wall's where that ticks too seldom to see a call, as on Windows."""
+    start, deadline = time.process_time(), time.perf_counter() + 0.05
+    while (tick := time.process_time() - start) == 0 and time.perf_counter() < deadline:
+        pass
+    return time.perf_counter if tick >= COARSE_TICK else time.process_time
 
 
 def timer_of(

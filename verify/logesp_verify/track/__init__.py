@@ -1,5 +1,5 @@
-"""asv in a user's own repository. See docs/tracking.md.
+"""asv and the gate in a user's own repository. See docs/tracking.md.
 
-``project`` writes the configuration, ``plugin`` gives asv an environment that needs no build, and
-``benchmarks`` has the classes that the written lines ask for.
+``project`` writes the configuration, which names ``plugin`` and asks for ``benchmarks``. Those measure the
+``function``, whose ``imports`` are confined to the commit.
 """

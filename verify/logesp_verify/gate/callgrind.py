@@ -1,20 +1,17 @@
-"""Count the instructions of every workload, in one process under valgrind's callgrind."""
+"""Count the instructions of many workloads, in one process under valgrind's callgrind."""
 
-import json
-import os
 import platform
 import re
 import shutil
 import subprocess
-import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from . import ROOT
+from logesp_verify.gate.process import Launch, Worker
 
-WORKER = [sys.executable, "-m", "benchmarks.asv_suite.worker"]
 #: Callgrind's client requests are macros, so Python reaches them through these.
 _REQUESTS = """
 #include <valgrind/callgrind.h>
@@ -22,14 +19,23 @@ void start(void) { CALLGRIND_START_INSTRUMENTATION; }
 void zero(void) { CALLGRIND_ZERO_STATS; }
 void dump(const char *name) { CALLGRIND_DUMP_STATS_AT(name); }
 """
+#: Valgrind runs some fifty times slower, and counts all the workloads in one job.
+_SECONDS = 1800.0
+_DUMP = re.compile(r"Client Request: (.*?)\n.*^totals: (\d+)", re.S | re.M)
+
+#: A string says why a workload was not counted.
+Counts = dict[str, float | str]
 
 
-def repeatable_environment() -> dict[str, str]:
+def repeatable_variables() -> dict[str, str]:
     """Valgrind reports a CPU of its own, so Numba is told which to compile for, and does so beforehand."""
     cpuinfo = Path("/proc/cpuinfo")
     has_avx2 = platform.machine() == "x86_64" and cpuinfo.exists() and " avx2" in cpuinfo.read_text()
-    cpu = {"NUMBA_CPU_NAME": "haswell" if has_avx2 else "generic", "NUMBA_CPU_FEATURES": ""}
-    return os.environ | cpu | {"PYTHONHASHSEED": "0"}
+    return {
+        "NUMBA_CPU_NAME": "haswell" if has_avx2 else "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "PYTHONHASHSEED": "0",
+    }
 
 
 @cache
@@ -49,20 +55,20 @@ def _build_requests(folder: Path) -> Path | None:
     return None if failed else library
 
 
-def run_worker(job: str, pattern: str, environment: Mapping[str, str]) -> dict[str, float | str]:
-    """Each workload's figure, or the error that it raised."""
-    output = subprocess.check_output([*WORKER, job, pattern], cwd=ROOT, env=environment)
-    figures: dict[str, float | str] = json.loads(output)
-    return figures
-
-
-def count(pattern: str, environment: Mapping[str, str]) -> dict[str, float]:
-    """Instructions in one warm call of each workload whose name matches. Its kernels must be compiled."""
+@contextmanager
+def counting(launch: Launch) -> Iterator[Callable[[Sequence[str]], Counts]]:
+    """Yield a function that counts one warm call for each name, and gives each workload's least so far."""
     with tempfile.TemporaryDirectory() as folder:
         valgrind = ["valgrind", "-q", "--tool=callgrind", "--instr-atstart=no"]
         valgrind.append(f"--callgrind-out-file={folder}/counts")
-        worker = [*WORKER, "count", pattern, str(_build_requests(Path(folder)))]
-        subprocess.run([*valgrind, *worker], cwd=ROOT, env=environment, check=True, stdout=subprocess.DEVNULL)
-        dumps = (file.read_text(errors="replace") for file in Path(folder).glob("counts.*"))
-        found = (re.search(r"Client Request: (.*?)\n.*^totals: (\d+)", dump, re.S | re.M) for dump in dumps)
-        return {match[1]: float(match[2]) for match in found if match}
+        library = str(_build_requests(Path(folder)))
+
+        def count(names: Sequence[str]) -> Counts:
+            failure = worker.ask("count", names, library) if names else None
+            dumps = (file.read_text(errors="replace") for file in Path(folder).glob("counts.*"))
+            found = filter(None, map(_DUMP.search, dumps))
+            least = dict(sorted(((match[1], float(match[2])) for match in found), reverse=True))
+            return {name: least.get(name, str(failure)) for name in names}
+
+        with Worker(launch._replace(seconds=_SECONDS), valgrind) as worker:
+            yield count
