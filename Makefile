@@ -32,12 +32,14 @@ bench: $(VENV)/.dev
 	$(BIN)/asv machine --yes > /dev/null
 	$(BIN)/asv run --python=same --set-commit-hash $$(git rev-parse HEAD) --show-stderr $(ARGS)
 
+# Each point is a process, and the separate errors have thousands. One method's gradient stands for them.
+SAMPLED_ERRORS = ^(?!accuracy\.(Accuracy|Failures)\.\w+\((?!'grad', 'simd'))
 # Valgrind takes minutes over all the workloads, so it gets a compiled one and an array one. The rest still run without it.
 bench-check: export LOGESP_BENCH_COUNTED ?= ^(simd F 64x4000 k=11|naive F)
 bench-check: $(VENV)/.dev
 	$(BIN)/asv machine --yes > /dev/null
 	$(BIN)/asv check --python=same
-	$(BIN)/asv run --python=same --quick --show-stderr $(ARGS)
+	$(BIN)/asv run --python=same --quick --show-stderr $(or $(ARGS),--bench "$(SAMPLED_ERRORS)")
 
 bench-compare: $(VENV)/.dev
 	@test -n "$(BASE)" || { echo "Name the commit to compare HEAD with: make bench-compare BASE=main" >&2; exit 2; }

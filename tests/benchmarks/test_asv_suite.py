@@ -17,6 +17,7 @@ import pytest
 import logesp
 from logesp_verify import candidates
 from logesp_verify.cases.workloads import WORKLOADS
+from logesp_verify.gate.errors import FAILURES
 from logesp_verify.report.condense import BENCHMARKS
 from logesp_verify.support.records import Device
 
@@ -86,6 +87,24 @@ def test_lost_accuracy_raises_the_tracked_error(suite, monkeypatch):
     assert 1 <= track("F", "fft", 1.0, "float64") < 100
     substitute(suite, monkeypatch, functions={"F": single})
     assert track("F", "new", 1.0, "float64") > 1e6
+    separate = suite("accuracy").Accuracy().track_error
+    value, grad = (separate(name, "new", "ordinary", 1.0, "float64", (12, 5)) for name in ("value", "grad"))
+    assert value < 100 < 1e6 < grad
+
+
+def test_a_nan_and_an_exception_are_counted_and_are_no_number(suite, monkeypatch):
+    def faulty(scores, k, tau, want_grad):
+        if k == 40:
+            raise ValueError
+        value, grad = logesp.logsumexp_k(scores, k, tau, method="fft", return_grad=True)
+        return np.where(np.arange(len(value)) == 0, np.nan, value), grad
+
+    substitute(suite, monkeypatch, functions={"F": faulty})
+    count = suite("accuracy").Failures().track_failures
+    # There are three τ, two dtypes and three shapes, of six rows each.
+    assert [count("value", "new", "ordinary", kind) for kind in FAILURES] == [0, 3 * 2 * 2, 3 * 2 * 6]
+    assert count("grad", "new", "ordinary", "NaN") == 0
+    assert suite("accuracy").Error().track_worst("F", "new", 1.0, "float64") < 100
 
 
 def test_the_isolated_environment_has_the_dependencies():

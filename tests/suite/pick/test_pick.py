@@ -59,7 +59,7 @@ class FakeMachine:
             return [self.start_ups[each.name] for each in candidates]
 
         arguments = self.candidates, Ladder(work), Tolerance(tol), without, lambda: self.now, start_ups
-        document = summary.document(comparison.compare(*arguments), "logesp pick", calls)
+        document = summary.document(comparison.compare(*arguments, bool(calls)), "logesp pick", calls)
         return document, {entry.name: entry for entry in document.methods}
 
 
@@ -190,10 +190,24 @@ def test_compiling_for_a_longer_row_is_no_part_of_the_time(machine):
     assert machine.pick(Workload(64, 1000, 5))[1]["compiled"].seconds == pytest.approx(1e-3)
 
 
-def test_a_start_up_that_cannot_be_measured_ranks_last(three_kinds):
-    three_kinds.start_ups["file"] = None
-    assert three_kinds.pick(calls=1)[0].methods[-1].name == "file"
-    assert "could not be measured" in render(three_kinds.pick()[0])
+def test_a_start_up_that_fails_is_shown_as_failed(three_kinds):
+    three_kinds.start_ups["file"] = "raised RuntimeError: no autograd"
+    document, entries = three_kinds.pick(calls=1)
+    assert (entries["file"].status, entries["file"].total_seconds) == ("failed", None)
+    assert "file: failed: in a new process, its first run raised RuntimeError: no autograd" in render(
+        document
+    )
+    document, entries = three_kinds.pick()
+    assert entries["file"].status == "qualified"
+    assert "file: start-up failed: in a new process, its first run raised RuntimeError" in render(document)
+
+
+def test_what_was_not_asked_for_and_not_run_is_left_off_the_screen(capsys):
+    command = "pick --n 100 --k 9 --tau 1 --without numba torch scipy"
+    assert main(command.split()) == 0
+    assert not {"naive", "cupy", "simd", "refused", "excluded"} & set(capsys.readouterr().out.split())
+    assert main(f"{command} --method naive sequential".split()) == 0
+    assert "naive: refused" in capsys.readouterr().out
 
 
 def test_a_difference_inside_the_noise_is_a_tie(machine):

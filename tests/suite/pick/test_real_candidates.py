@@ -19,6 +19,13 @@ from logesp_verify.pick.ladder import Ladder
 from logesp_verify.support import timing
 
 SCORES, LABELS = np.random.default_rng(0).normal(size=(6, 9)), np.arange(6)
+FOR_ONE_SIZE = """
+import logesp
+
+def f(scores, k, tau):
+    assert (scores.shape[1], k) == (600, 50)
+    return logesp.logsumexp_k(scores, k, tau, method="sequential", return_grad=True)
+"""
 WRONG_FOR_ONE_LABEL = """
 import logesp
 
@@ -32,7 +39,9 @@ def loss(scores, labels, k, tau, alpha):
 def pick(private_folder, monkeypatch, capsys):
     monkeypatch.setattr(timing, "SAMPLE_SECONDS", 1e-9)
     monkeypatch.setattr(check, "REFERENCE_SECONDS", 0.1)
-    monkeypatch.setattr(comparison, "measure_start_ups", lambda candidates, ladder: [None] * len(candidates))
+    monkeypatch.setattr(
+        comparison, "measure_start_ups", lambda candidates, ladder: [start_up.StartUp(0.1)] * len(candidates)
+    )
 
     def run(options):
         status = main(["pick", "--k", "2", "--tau", "0.5", "--json", *options.split()])
@@ -99,7 +108,27 @@ def test_each_line_starts_in_a_process_of_its_own(private_folder, monkeypatch, c
     fresh = "import sys; assert 'logesp_verify' not in sys.modules and 'logesp' not in sys.modules"
     lines = "import logesp", fresh, "1 / 0", "import os; os._exit(3)", "print(scores); import logesp_numpy"
     found = start_up.measure_start_ups([planted(line, line) for line in lines], Ladder(Workload(2, 9, 2)))
-    assert [each is not None for each in found] == [True, True, False, False, True]
+    failures = [each for each in found if isinstance(each, str)]
+    assert (
+        failures
+        == found[2:4]
+        == ["raised ZeroDivisionError: division by zero", "hung, or ended the interpreter"]
+    )
+
+
+def test_start_ups_are_measured_where_torch_sees_an_accelerator(private_folder, monkeypatch):
+    imitation = "import torch.utils.backend_registration as r; r._setup_privateuseone_for_python_backend()"
+    Path("sitecustomize.py").write_text(imitation)
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    steps = [planted(name, "(2 * scores).sum().backward()") for name in "ab"]
+    found = start_up.measure_start_ups(steps, Ladder(Workload(2, 9, 2, library="torch")))
+    assert [type(each) for each in found] == [start_up.StartUp] * 2, found
+
+
+def test_a_function_written_for_one_n_and_k_qualifies(pick):
+    Path("mine.py").write_text(FOR_ONE_SIZE)
+    status, document = pick("--n 600 --batch 4 --k 50 --method mine.py:f")
+    assert (status, document["methods"][0]["timed_on"]) == (0, {"rows": 4, "n": 600})
 
 
 def test_compiling_is_measured_with_an_empty_cache_and_only_once(private_folder, monkeypatch):

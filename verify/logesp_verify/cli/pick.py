@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import shutil
 import sys
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from logesp_verify.judging.quantities import BY_NAME, LOSS, SOFTMAX, F
 from logesp_verify.support.usage import UsageError
 
 if TYPE_CHECKING:
+    from logesp_verify.judging.candidate import Candidate
     from logesp_verify.pick.ladder import Ladder
 
 #: A generated batch is timed in part, so it may outgrow this machine; but no machine would hold more.
@@ -64,12 +66,20 @@ def run(arguments: argparse.Namespace) -> int:
     names = arguments.method or [name for name, each in usual.items() if not each.compiles_each_shape]
     named = candidates.named(names, options.convention(arguments, True), usual, arguments.backward)
     with spinner("Checking and timing"), named as chosen:
-        comparison = compare(chosen, ladder, Tolerance(arguments.tol), without)
+        comparison = compare(
+            chosen, ladder, Tolerance(arguments.tol), without, needs_start_up=bool(arguments.calls)
+        )
     document = summary.document(comparison, shlex.join(["logesp", *arguments.argv]), arguments.calls)
-    sys.stdout.write(
-        documents.file_text(document) if arguments.json else render(document, sys.stdout.isatty())
-    )
+    unasked = [name for name, each in usual.items() if not (arguments.method or _is_worth_installing(each))]
+    colour = sys.stdout.isatty()
+    sys.stdout.write(documents.file_text(document) if arguments.json else render(document, colour, unasked))
     return 0 if document.method else 1
+
+
+def _is_worth_installing(candidate: "Candidate") -> bool:
+    """Only a tuned kernel that this machine could run would be likely to change the advice."""
+    has_gpu = shutil.which("nvidia-smi") is not None
+    return bool(candidate.unavailable) and candidate.name in (("simd", "cupy") if has_gpu else ("simd",))
 
 
 def _ladder(arguments: argparse.Namespace) -> "Ladder":

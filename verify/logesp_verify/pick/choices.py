@@ -13,9 +13,9 @@ from logesp_verify.pick.start_up import compiles
 
 
 def total_seconds(measurement: Measurement, calls: int) -> float:
-    """Start-up, with any compiling, and so many calls. A start-up that is not known ranks last."""
-    start_up = measurement.start_up
-    return (start_up.seconds if start_up else math.inf) + calls * measurement.timing.median
+    """Start-up, with any compiling, and so many calls."""
+    assert measurement.start_up
+    return measurement.start_up.seconds + calls * measurement.timing.median
 
 
 def choices(ranked: Sequence[Measurement], workload: Workload) -> Choices:

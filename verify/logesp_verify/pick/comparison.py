@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.forms import in_form
 from logesp_verify.judging.judge import judge
 from logesp_verify.judging.tolerance import Tolerance
@@ -47,9 +47,10 @@ def compare(
     tolerance: Tolerance,
     without: Collection[str] = (),
     clock: Clock = time.perf_counter,
-    start_ups: Callable[[Sequence[Candidate], Ladder], list[StartUp | None]] | None = None,
+    start_ups: Callable[[Sequence[Candidate], Ladder], list[StartUp | str]] | None = None,
+    needs_start_up: bool = False,
 ) -> Comparison:
-    """``without`` names packages that the user will not depend on."""
+    """``without`` names packages that the user will not depend on. A ranking by totals ``needs_start_up``."""
     start = clock()
     measurements = [Measurement(candidate) for candidate in candidates]
 
@@ -75,10 +76,21 @@ def compare(
             _examine(measurement, ladder, check, tolerance, limit)
     _drop_slowest(remaining(), ladder)
     _time(remaining(), ladder, clock, min(deadline, clock() + TIMING_SECONDS))
-    found = (start_ups or measure_start_ups)([each.candidate for each in remaining()], ladder)
-    for measurement, start_up in zip(remaining(), found, strict=True):
-        measurement.start_up = start_up
+    for keeps_n in dict.fromkeys(each.keeps_n for each in remaining()):
+        group = [each for each in remaining() if each.keeps_n == keeps_n]
+        found = (start_ups or measure_start_ups)([each.candidate for each in group], _own(group[0], ladder))
+        for measurement, start_up in zip(group, found, strict=True):
+            if isinstance(start_up, StartUp):
+                measurement.start_up = start_up
+            else:
+                # Its calls were timed, so it stays in a ranking by those alone.
+                measurement.reason = f"in a new process, its first run {start_up}"
+                measurement.status = "failed" if needs_start_up else "qualified"
     return Comparison(ladder, tolerance, measurements, check, clock() - start)
+
+
+def _own(measurement: Measurement, ladder: Ladder) -> Ladder:
+    return replace(ladder, keeps_n=True) if measurement.keeps_n else ladder
 
 
 def _admit(measurement: Measurement, ladder: Ladder, without: Collection[str]) -> None:
@@ -98,9 +110,14 @@ def _admit(measurement: Measurement, ladder: Ladder, without: Collection[str]) -
 
 def _warm_up(measurement: Measurement, ladder: Ladder, clock: Clock) -> None:
     """The first call imports. Each length of row may compile another kernel, which no probe should meet."""
-    lengths = [size for size in ladder.sizes if size.rows == 1]
     with measurement.catching_faults():
         start = clock()
+        if measurement.candidate.kind == "outside" and ladder.sizes[0].n < ladder.size.n:
+            try:
+                ladder.timer(measurement.candidate, ladder.sizes[0])(1)
+            except BadCall:  # It may be written for one n or one k.
+                measurement.keeps_n = True
+        lengths = [size for size in _own(measurement, ladder).sizes if size.rows == 1]
         for size in [*lengths, ladder.first_rows] if compiles(measurement.candidate) else lengths[:1]:
             ladder.timer(measurement.candidate, size)(1)
         measurement.first_call = clock() - start
@@ -109,7 +126,10 @@ def _warm_up(measurement: Measurement, ladder: Ladder, clock: Clock) -> None:
 def _examine(
     measurement: Measurement, ladder: Ladder, check: Check, tolerance: Tolerance, limit: float
 ) -> None:
-    measurement.probe = probe = climb(measurement.candidate, ladder, limit)
+    measurement.probe = probe = climb(measurement.candidate, _own(measurement, ladder), limit)
+    if measurement.keeps_n and check.size.n < ladder.size.n:
+        measurement.rule_out("unchecked", "it takes only whole rows, which are too long for the reference")
+        return
     if probe.forecast(Size(*check.problem.arguments.scores.shape)) > CHECK_CALLS * limit:
         _drop(measurement, probe)
         return

@@ -16,13 +16,8 @@ from typing import Any
 def main(folder: str) -> None:
     arrays, on_torch, lines, patience = pickle.loads(Path(folder, "job").read_bytes())
     sys.path.insert(0, folder)  # The single files are there.
-    if on_torch:  # Whoever trains has imported torch and used autograd already.
-        import torch
-
-        arrays = {name: torch.tensor(array) for name, array in arrays.items()}
-        for array in arrays.values():
-            if array.is_floating_point():
-                array.requires_grad_().sum().backward()
+    if on_torch:
+        __import__("torch")  # Whoever trains has imported it already.
     for number, line in enumerate(lines):
         # Forking spares each line the seconds that it takes to get so far.
         if number < len(lines) - 1 and os.fork():
@@ -30,9 +25,22 @@ def main(folder: str) -> None:
             continue
         try:
             faulthandler.dump_traceback_later(patience, exit=True)
-            Path(folder, str(number)).write_text(json.dumps(_first_run(line, arrays)))
-        finally:
-            os._exit(0)
+            result: object = _first_run(line, _in_training(arrays) if on_torch else arrays)
+        except BaseException as error:
+            result = f"raised {type(error).__name__}: {error}"
+        Path(folder, str(number)).write_text(json.dumps(result))
+        os._exit(0)
+
+
+def _in_training(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Tensors, with autograd started. Where torch sees a GPU, a process cannot fork after that."""
+    import torch
+
+    tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+    for tensor in tensors.values():
+        if tensor.is_floating_point():
+            tensor.requires_grad_().sum().backward()
+    return tensors
 
 
 def _first_run(line: str, names: dict[str, Any]) -> tuple[float, list[str]]:

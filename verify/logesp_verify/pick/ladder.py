@@ -30,12 +30,16 @@ class Size(NamedTuple):
 
 @dataclass(frozen=True)
 class Ladder:
-    """``stored`` and ``labels`` are a file's. Without one, the scores are standard normal."""
+    """``stored`` and ``labels`` are a file's. Without one, the scores are standard normal.
+
+    If it ``keeps_n``, its rows are never shortened.
+    """
 
     workload: Workload
     stored: Array | None = None
     description: str = "standard normal scores"
     labels: Array | None = None
+    keeps_n: bool = False
 
     def __post_init__(self) -> None:
         check_order(self.workload.k, self.workload.n)
@@ -62,7 +66,7 @@ class Ladder:
         sizes = [Size(min(self.size.rows, MAX_SCORES // n), n)]
         while (rows := sizes[-1].rows) > 1:
             sizes.append(Size(max(rows // STEP, 1), n))
-        while (n := n // STEP) > 2 * KEPT_ORDER:
+        while not self.keeps_n and (n := n // STEP) > 2 * KEPT_ORDER:
             sizes.append(Size(1, n))
         return sizes[::-1]
 

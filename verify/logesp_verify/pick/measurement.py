@@ -18,11 +18,15 @@ Status: TypeAlias = Literal[
 
 @dataclass
 class Measurement:
-    """``times`` are for one call on the whole workload, scaled up from the probe's size if need be."""
+    """``times`` are for one call on the whole workload, scaled up from the probe's size if need be.
+
+    It ``keeps_n`` if it takes no shorter rows than the workload's.
+    """
 
     candidate: Candidate
     status: Status = "qualified"
     reason: str | None = None
+    keeps_n: bool = False
     first_call: float | None = None
     start_up: StartUp | None = None
     probe: Probe | None = None

@@ -1,9 +1,10 @@
 """A pick document as text. This measures nothing and reads only the document."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 
@@ -11,8 +12,14 @@ from logesp_verify.judging.quantities import BY_NAME
 from logesp_verify.pick.document import Choice, MethodEntry, PickDocument, SizeEntry
 from logesp_verify.support.formatting import WIDTH, duration, printed
 
+NOT_RUN = ("excluded", "unavailable", "refused")
 
-def render(document: PickDocument, colour: bool = False) -> str:
+
+def render(document: PickDocument, colour: bool = False, unasked: Collection[str] = ()) -> str:
+    """If some method qualifies, one of the ``unasked`` is shown only if it was run."""
+    if document.method:
+        shown = [each for each in document.methods if each.name not in unasked or each.status not in NOT_RUN]
+        document = replace(document, methods=shown)
     return printed(partial(_draw, document), colour)
 
 
@@ -76,7 +83,7 @@ def _table(document: PickDocument) -> Table:
             ("~" if _part_timed(entry, document) else "") + _seconds(entry.seconds),
             f"{entry.spread:.0%}" if timed else "-",
             "-" if entry.error is None else f"{float(entry.error):.1e}",
-            _seconds(entry.start_up_seconds),
+            "failed" if timed and entry.reason else _seconds(entry.start_up_seconds),
             _seconds(entry.compile_seconds or None),
             *[_seconds(entry.total_seconds)] * has_totals,
             ", ".join(entry.needs) or "-",
@@ -108,7 +115,8 @@ def _notes(document: PickDocument) -> Iterator[str]:
         yield f"~ scaled up from a part: {'; '.join(scaled)}"
     for entry in entries:
         if entry.reason:
-            yield f"{entry.name}: {_verdict(entry, document)}: {entry.reason}"
+            verdict = _verdict(entry, document) if entry.seconds is None else "start-up failed"
+            yield f"{entry.name}: {verdict}: {entry.reason}"
     if document.method and document.checked and document.checked.n < document.workload.n:
         promise = _entry(document, document.method).promised_error
         declared = "it declares no bound" if promise is None else f"its declared bound there is {promise:.2g}"

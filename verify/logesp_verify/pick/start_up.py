@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 
 from logesp_verify import export
 from logesp_verify.export.source import exported
-from logesp_verify.judging.candidate import Candidate
+from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.forms import ARGUMENT, converted
 from logesp_verify.pick.ladder import Ladder, Size
 from logesp_verify.reference.cache import cached_numbers
@@ -48,16 +47,25 @@ def compiles(candidate: Candidate) -> bool:
     return any(package in COMPILERS for package in candidate.needs)
 
 
-def measure_start_ups(candidates: Sequence[Candidate], ladder: Ladder) -> list[StartUp | None]:
-    """None for one whose line fails. Any kernels must be on disk already, if they can be."""
-    found: dict[str, StartUp] = {}
+def measure_start_ups(candidates: Sequence[Candidate], ladder: Ladder) -> list[StartUp | str]:
+    """A string says how a line failed. Any kernels must be on disk already, if they can be."""
+    found: dict[str, StartUp | str] = {}
     # The size decides which kernels are compiled. For the rest, a small call shows the start-up best.
     for size, compiling in ((ladder.sizes[0], False), (ladder.first_rows, True)):
         group = [each for each in candidates if compiles(each) == compiling]
         for each, run in zip(group, _first_runs(group, ladder, size), strict=True):
-            if run:
-                found[each.name] = StartUp(run.seconds, _compiling(each, ladder, run) if compiling else 0.0)
-    return [found.get(each.name) for each in candidates]
+            try:
+                warm = _succeeded(run)
+                found[each.name] = StartUp(warm.seconds, _compiling(each, ladder, warm) if compiling else 0.0)
+            except BadCall as fault:
+                found[each.name] = str(fault)
+    return [found[each.name] for each in candidates]
+
+
+def _succeeded(run: _FirstRun | str) -> _FirstRun:
+    if isinstance(run, str):
+        raise BadCall(run)
+    return run
 
 
 def _compiling(candidate: Candidate, ladder: Ladder, warm: _FirstRun) -> float:
@@ -65,7 +73,7 @@ def _compiling(candidate: Candidate, ladder: Ladder, warm: _FirstRun) -> float:
 
     def measure() -> np.typing.NDArray[np.float64]:
         (cold,) = _first_runs([candidate], ladder, ladder.first_rows, with_empty_caches=True)
-        return np.array([max(cold.seconds - warm.seconds, 0.0) if cold else 0.0])
+        return np.array([max(_succeeded(cold).seconds - warm.seconds, 0.0)])
 
     here, work = machine.describe(), ladder.workload
     kernels = [module for module in warm.modules if module.startswith(f"logesp._methods.{candidate.name}")]
@@ -75,7 +83,7 @@ def _compiling(candidate: Candidate, ladder: Ladder, warm: _FirstRun) -> float:
 
 def _first_runs(
     candidates: Sequence[Candidate], ladder: Ladder, size: Size, with_empty_caches: bool = False
-) -> list[_FirstRun | None]:
+) -> list[_FirstRun | str]:
     if not candidates:
         return []
     if len(candidates) > 1 and not hasattr(os, "fork"):
@@ -96,7 +104,8 @@ def _first_runs(
         return [_result(Path(folder, str(number))) for number in range(len(candidates))]
 
 
-def _result(path: Path) -> _FirstRun | None:
-    with suppress(FileNotFoundError):
-        return _FirstRun(*json.loads(path.read_text()))
-    return None
+def _result(path: Path) -> _FirstRun | str:
+    if not path.exists():
+        return "hung, or ended the interpreter"
+    result = json.loads(path.read_text())
+    return result if isinstance(result, str) else _FirstRun(*result)
