@@ -3,8 +3,8 @@
 from typing import Any
 
 from logesp import _dispatch, _validate
-from logesp._evaluate import draw, evaluate, gradient, matrices, products
-from logesp._method import Array
+from logesp._evaluate import draw, evaluate
+from logesp._problem import Array, Problem
 from logesp._quantities import ENTROPY, HESSIAN, LOG_PROB, LOG_SOFTMAX, LOSS, F
 
 
@@ -59,7 +59,9 @@ def logsumexp_k(
     >>> logesp.logsumexp_k([4, 2, 1], k=[0, 1, 2, 3], tau=0)
     array([0., 4., 6., 7.])
     """
-    return evaluate(F, scores, k, tau, axis, method, return_grad, keepdims=keepdims)
+    return evaluate(
+        Problem(F, scores, k, tau, bool(return_grad)), axis, method, "kept" if keepdims else "rows"
+    )
 
 
 def softmax_k(
@@ -79,7 +81,7 @@ def softmax_k(
     >>> logesp.softmax_k([4, 2, 2, float("-inf")], k=2, tau=0)
     array([1. , 0.5, 0.5, 0. ])
     """
-    return evaluate(F, scores, k, tau, axis, method, True, part=gradient)
+    return evaluate(Problem(F, scores, k, tau, want_grad=True, want_value=False), axis, method)
 
 
 def log_softmax_k(
@@ -96,7 +98,7 @@ def log_softmax_k(
     >>> logesp.log_softmax_k([0, 0, -7000, float("-inf")], k=2).round(2) + 0
     array([    0.  ,     0.  , -6999.31,     -inf])
     """
-    return evaluate(LOG_SOFTMAX, scores, k, tau, axis, method, False)
+    return evaluate(Problem(LOG_SOFTMAX, scores, k, tau), axis, method)
 
 
 def log_prob_k(
@@ -123,7 +125,7 @@ def log_prob_k(
     >>> logesp.log_prob_k([3, 1, 1, 0], [[1, 1, 0, 0], [1, 0, 0, 1]], tau=1e-3).round(4)
     array([-6.9310000e-01, -1.0006931e+03])
     """
-    return evaluate(LOG_PROB, scores, 0, tau, axis, method, False, (chosen,))
+    return evaluate(Problem(LOG_PROB, scores, 0, tau, chosen=chosen), axis, method)
 
 
 def entropy_k(
@@ -140,7 +142,7 @@ def entropy_k(
     >>> print(f"{logesp.entropy_k([5, 1, 1, 1], k=2, tau=1e-30):.6f}")  # log 3
     1.098612
     """
-    return evaluate(ENTROPY, scores, k, tau, axis, method, False)
+    return evaluate(Problem(ENTROPY, scores, k, tau), axis, method)
 
 
 def sample_k(
@@ -235,7 +237,9 @@ def topk_loss(
     >>> logesp.topk_loss([1, 2, 3, 4, 5], labels=0, k=2, tau=0, return_grad=True)
     (np.float64(2.5), array([-0.5,  0. ,  0. ,  0.5,  0. ]))
     """
-    return evaluate(LOSS, scores, k, tau, _validate.one_axis(axis), method, return_grad, (labels,), (alpha,))
+    return evaluate(
+        Problem(LOSS, scores, k, tau, bool(return_grad), alpha, labels), _validate.one_axis(axis), method
+    )
 
 
 def hessian_k(
@@ -278,25 +282,24 @@ def hessian_k(
     """
     axis = _validate.one_axis(axis)
     if vector is None:
-        return evaluate(F, scores, k, tau, axis, method, False, part=matrices)
-    return evaluate(HESSIAN, scores, k, tau, axis, method, False, (vector,), part=products)
+        return evaluate(Problem(F, scores, k, tau), axis, method, "matrices")
+    return evaluate(Problem(HESSIAN, scores, k, tau, vector=vector), axis, method)
 
 
 def warmup(dtypes: Any = ("float32", "float64")) -> None:
-    """Compile every CPU kernel now and save it on disk, so that no later call or process has to.
+    """Load the CPU kernels, which the first call would otherwise do in a few milliseconds.
 
-    Without this, each kernel is compiled by the first call that needs it. Where Numba cannot run, there is
-    nothing to compile, and a warning says so.
+    They were compiled when the package was built. Where they cannot be loaded, a warning says so.
 
     Parameters
     ----------
     dtypes : dtype or sequence of dtypes
-        The dtypes to compile for, as names or as NumPy or torch dtypes.
+        Names, or NumPy or torch dtypes. They are only checked, since one library holds every kernel.
 
     Examples
     --------
     >>> import logesp
     >>> logesp.warmup("float32")
     """
-    for _, compile_kernel in _dispatch.compilations(dtypes):
-        compile_kernel()
+    _validate.check_dtypes(dtypes)
+    _dispatch.kernels_of("auto")

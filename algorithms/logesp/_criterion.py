@@ -1,27 +1,16 @@
 """The loss under the conventions of ``torch.nn.functional.cross_entropy``."""
 
-import math
-from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from logesp import _dispatch, _validate
-from logesp._api import topk_loss
+from logesp import _validate
 from logesp._backends import operations_for
-from logesp._backends.torch import internals
-from logesp._backends.torch.context import is_differentiated, is_plain
 from logesp._backends.torch.tensors import OPERATIONS, integer_tensor
 from logesp._evaluate import evaluate
-from logesp._method import ANY_LAYOUT, IGNORED, Array
-from logesp._quantities import CRITERION
-
-#: Up to this many rows, Python's own arithmetic on a list is quicker than one call of NumPy.
-_SMALL_BATCH = 128
-#: By the size of the dtype. NumPy would warn of a sum past it.
-_LARGEST = {4: float(np.finfo(np.float32).max), 8: math.inf}
+from logesp._problem import IGNORED, Problem
+from logesp._quantities import CRITERION, SUMMED_LOSS
 
 
 def check_reduction(reduction: str) -> None:
@@ -53,18 +42,6 @@ def criterion(
     reduction: str = "mean",
     method: str = "auto",
 ) -> Tensor:
-    if weight is None and _is_everyday(scores, target, k, tau, alpha, reduction, method):
-        labels = target.numpy()
-        lowest, highest = _extremes(labels)
-        if (
-            lowest >= 0
-            and highest < scores.shape[1]
-            and (ignore_index is None or not lowest <= ignore_index <= highest)
-        ):
-            return _reduced_loss(
-                scores, (target, labels, k, tau, alpha, labels.size if reduction == "mean" else 1)
-            )
-
     # If the scores are sharded, all else is small, and is worked on whole in every process.
     ops = operations_for(scores)
     target, weight = ops.whole(target), ops.whole(weight)
@@ -74,10 +51,19 @@ def criterion(
     # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
     scores, dtype = OPERATIONS.stored_scores(scores, method, False)
     target = integer_tensor("labels", target)
+    is_plain_sum = weight is None and reduction != "none" and scores.dtype == dtype
+    if is_plain_sum and ops.is_on_host(scores) and _ignores_none(target, ignore_index):
+        # The method may then do the reduction, which spares the backward pass a pass over the gradient.
+        count = target.numel() if reduction == "mean" else 1
+        losses = evaluate(
+            Problem(SUMMED_LOSS, scores, k, tau, False, alpha, target, divisor=count), axis, method
+        )
+        return losses.sum() / count if losses.ndim else losses  # type: ignore[no-any-return]
+
     kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
     # A weight of 0 cannot silence a row, since its gradient may be NaN.
     classes = torch.where(kept, target, IGNORED)
-    by_row = evaluate(CRITERION, scores, k, tau, axis, method, False, (classes,), (alpha,))
+    by_row = evaluate(Problem(CRITERION, scores, k, tau, False, alpha, classes), axis, method)
     losses, weights = ops.whole(by_row), kept
     if weight is not None:
         weights = weight.index_select(0, (target * kept).flatten()).view(target.shape).to(losses.dtype)
@@ -104,77 +90,5 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
     return axis
 
 
-def _is_everyday(
-    scores: Tensor, target: Tensor, k: Any, tau: Any, alpha: Any, reduction: str, method: str
-) -> bool:
-    """Whether this is an eager training step by simd, with all but the labels plainly valid."""
-    return (
-        is_plain(scores)
-        and type(target) is Tensor
-        and scores.requires_grad
-        and torch.is_grad_enabled()
-        and scores.is_cpu
-        and target.is_cpu
-        and scores.dtype in (torch.float32, torch.float64)
-        and target.dtype == torch.int64
-        and len(shape := scores.shape) > 1
-        and target.shape == (shape[0], *shape[2:])
-        and 0 not in shape
-        and (type(k), type(tau), type(alpha)) == (int, float, float)
-        and 0 < k <= shape[1]
-        and 0 <= tau <= _dispatch.HUGE_TAU
-        and abs(alpha) < math.inf
-        and reduction in ("mean", "sum")
-        and method in ("auto", "simd")
-        and _dispatch.record_of(method).name == "simd"
-    )
-
-
-def _extremes(labels: Array) -> tuple[int, int]:
-    if labels.size > _SMALL_BATCH:
-        return labels.min(), labels.max()
-    ordered = sorted(labels.ravel().tolist())
-    return ordered[0], ordered[-1]
-
-
-class _ReducedLoss(torch.autograd.Function):
-    """The whole criterion as one node. On a small batch, each further call of torch costs a tenth more."""
-
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, problem: tuple[Tensor, Array, int, float, float, int]) -> Tensor:
-        target, labels, *ctx.numbers, ctx.count = problem
-        rows = array = scores.numpy(force=True)
-        if array.ndim > 2:
-            rows = array.reshape(*array.shape[:2], -1).swapaxes(1, 2)
-        kernels: Any = _dispatch.kernels_of("simd")
-        losses, grad = kernels.topk_loss(rows, labels.ravel(), *ctx.numbers, ANY_LAYOUT, ctx.count)
-        grad = grad if rows is array else grad.swapaxes(1, 2).reshape(array.shape)
-        # Only a second derivative needs the scores, and a caller may go on to overwrite images.
-        ctx.images = None if rows is array else (scores, internals.version(scores))
-        ctx.save_for_backward(None if ctx.images else scores, target, torch.from_numpy(grad))
-        total = (
-            sum(losses.tolist())
-            if losses.size <= _SMALL_BATCH
-            else torch.from_numpy(losses).sum(dtype=torch.float64).item()
-        )
-        loss = total / ctx.count
-        return torch.from_numpy(np.array(math.inf if loss > _LARGEST[array.itemsize] else loss, array.dtype))
-
-    @staticmethod
-    def backward(ctx: Any, weight: Tensor) -> Any:
-        scores, target, grad = ctx.saved_tensors
-        images, is_last = ctx.images, internals.may_overwrite_saved_tensors(weight)
-        ctx.images = None if is_last else images
-        if is_differentiated():
-            if images and internals.version(scores := images[0]) != images[1]:
-                raise RuntimeError(
-                    "a second derivative of the loss needs its input, which was modified in place"
-                )
-            k, tau, alpha = ctx.numbers
-            grad = topk_loss(scores, target, k, tau, alpha=alpha, axis=1, return_grad=True)[1] / ctx.count
-        elif is_last and is_plain(weight):
-            return grad if weight.item() == 1 else grad.mul_(weight), None
-        return grad * weight, None
-
-
-_reduced_loss: Callable[..., Tensor] = _ReducedLoss.apply
+def _ignores_none(target: Tensor, ignore_index: int | None) -> bool:
+    return target.ndim > 0 and OPERATIONS.is_on_host(target) and ignore_index not in target.numpy()

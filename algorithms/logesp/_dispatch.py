@@ -5,16 +5,17 @@ The library, verify, pick, asv and the tests all read the table.
 
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from logesp import _validate
 from logesp._arrays.ops import namespace, row_counts
-from logesp._method import IGNORED, Array, Kernels, Method, Result
+from logesp._method import LOADING, Kernels, Method
 from logesp._methods import cupy, divide_conquer, fallback, fft, jax, naive, sequential, simd, torch
-from logesp._quantities import LOG_PROB, LOSS, SAMPLE, Query
+from logesp._problem import IGNORED, Problem, Result
+from logesp._quantities import LOG_PROB, LOSS, SAMPLE
 
 METHODS = (
     naive.METHOD,
@@ -88,16 +89,8 @@ def kernels_of(name: str) -> Kernels:
     method = record_of(name)
     if reason := method.why_unavailable:
         raise RuntimeError(f"method={name!r} is unavailable: {reason}")
-    return method.load()
-
-
-def compilations(dtypes: Any) -> list[tuple[str, Callable[[], str | None]]]:
-    """What each CPU kernel is for, and a call that compiles it and gives the folder where it is kept."""
-    dtypes = _validate.working_dtypes(dtypes)
-    if record_of("auto") is not simd.METHOD:
-        return []
-    kernels: Any = kernels_of(simd.METHOD.name)
-    return [each for dtype in dtypes for each in kernels.compilations(dtype)]
+    with LOADING:
+        return method.load()
 
 
 def _is_hard_limit(n: int, k: Any, tau: float) -> bool:
@@ -117,99 +110,77 @@ def check_limits(method: str, n: int, k: Any, tau: float) -> None:
         _refuse_past_limits(method, find(method), n, k)
 
 
-def solve_from_host(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    """Bring NumPy rows to where the method works, solve them, and bring the result back."""
-    device = record_of(method).device
-    if device.arrays == "numpy":
-        return solve(method, rows, query, want_grad)
-    kernels_of(method)  # Says why, if the device is not there.
-    value, grad = solve(method, device.put(rows), query.moved(device.put), want_grad)
-    return device.get(value), None if grad is None else device.get(grad)
-
-
-def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    """Compute on float32 or float64 rows, at least one, that are where the method works."""
-    if query.quantity.unless_ignored:
-        return _solve_unless_ignored(method, rows, query, want_grad)
-    kernels = kernels_of(method)
-    if query.quantity is LOG_PROB:
-        query = _with_counts(kernels, rows, query)
-    record, k, n, name = record_of(method), query.k, rows.shape[-1], query.quantity.name
-    if _is_hard_limit(n, k, query.tau):
-        query = query._replace(tau=0.0)
-        if not (record.takes_hard_limit and hasattr(kernels, name)):
-            from logesp._arrays import hard
-
-            kernels = hard.KERNELS
+def solve(method: str, problem: Problem) -> Result:
+    """The rows are where the method works; or they are NumPy's, and are brought there and back."""
+    record, kernels, quantity = record_of(method), kernels_of(method), problem.quantity
+    device = record.device
+    if device.arrays in ("torch", "cupy") and isinstance(problem.rows, np.ndarray):
+        value, grad = solve(method, problem.moved(device.put))
+        return device.get(value), None if grad is None else device.get(grad)
+    if quantity.unless_ignored:
+        return _solve_unless_ignored(method, problem.changed(quantity=quantity.unless_ignored))
+    if quantity is LOG_PROB:
+        problem = _with_counts(kernels, problem)
+    kernel, n = getattr(kernels, quantity.name, None), problem.rows.shape[-1]
+    if not _is_hard_limit(n, problem.k, problem.tau):
+        _refuse_past_limits(method, record, n, problem.k)
+    elif record.takes_hard_limit and kernel:
+        problem = problem.changed(tau=0.0)
     else:
-        _refuse_past_limits(method, record, n, k)
-    if not hasattr(kernels, name):  # The shared array code serves.
+        from logesp._arrays import hard
+
+        problem, kernel = problem.changed(tau=0.0), getattr(hard.KERNELS, quantity.name, None)
+    if kernel is None:  # The shared array code serves.
         from logesp._arrays import portable
 
-        kernels = portable.KERNELS
-    run = _run if query.tau <= HUGE_TAU else _run_scaled_down
-    if rows.ndim == 2 or (record.takes_stacks and kernels is kernels_of(method)):
-        return run(kernels, rows, query, want_grad)
-    # The array code takes no stacks.
-    query = query.moved(lambda array: array.reshape(-1, *array.shape[2:]))
-    value, grad = run(kernels, rows.reshape(-1, n), query, want_grad)
-    value = value.reshape(rows.shape) if query.quantity.per_score else value
-    return value, None if grad is None else grad.reshape(rows.shape)
+        kernel = getattr(portable.KERNELS, quantity.name)
+    if problem.tau > HUGE_TAU:
+        kernel = partial(_solve_scaled_down, kernel)
+    if problem.rows.ndim == 2 or record.takes_stacks:
+        return kernel(problem)
+    # It was stacked for simd, which turns out not to run here.
+    value, grad = kernel(problem.unstacked())
+    return value, None if grad is None else grad.reshape(problem.rows.shape)
 
 
-def _solve_unless_ignored(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+def _solve_unless_ignored(method: str, problem: Problem) -> Result:
     """0 in the rows whose label is IGNORED. For the loss, that takes no further pass over the scores."""
-    assert query.quantity.unless_ignored
-    query, (labels, *others) = query._replace(quantity=query.quantity.unless_ignored), query.operands
-    on_host = isinstance(rows, np.ndarray)
-    if query.quantity is LOSS and not (on_host or getattr(rows, "requires_grad", False)):
-        return solve(
-            method, rows, query, want_grad
-        )  # A device cannot be waited for, so its kernels see to it.
-    xp, is_ignored = namespace(rows), labels == IGNORED
-    query = query._replace(operands=(xp.where(is_ignored, 0, labels), *others))
+    rows, on_host = problem.rows, isinstance(problem.rows, np.ndarray)
+    if problem.quantity is LOSS and not (on_host or getattr(rows, "requires_grad", False)):
+        return solve(method, problem)  # A device cannot be waited for, so its kernels see to it.
+    xp, is_ignored = namespace(rows), problem.labels == IGNORED
+    problem = problem.changed(labels=xp.where(is_ignored, 0, problem.labels))
     if on_host:
-        value, grad = solve(method, rows, query, want_grad)
+        value, grad = solve(method, problem)
         value[is_ignored] = 0
         if grad is not None:
             grad[is_ignored.reshape(grad.shape[:-1])] = 0
         return value, grad
     column = is_ignored[:, None]
-    value, grad = solve(method, xp.where(column, 0.0, rows), query, want_grad)
-    value = xp.where(column if query.quantity.per_score else is_ignored, 0.0, value)
+    value, grad = solve(method, problem.changed(rows=xp.where(column, 0.0, rows)))
+    value = xp.where(column if problem.quantity.per_score else is_ignored, 0.0, value)
     return value, None if grad is None else xp.where(column, 0.0, grad)
 
 
-def _with_counts(kernels: Any, rows: Array, query: Query) -> Query:
+def _with_counts(kernels: Any, problem: Problem) -> Problem:
     """The subset as booleans, and k as its size. For array code that decides shapes, and so waits."""
-    chosen = _validate.subset(query.operands[0])
+    problem = problem.changed(chosen=_validate.subset(problem.chosen))
     if getattr(kernels, "COUNTS_SUBSETS", False):  # Any k will do that does not read as the hard limit.
-        return query._replace(k=1, operands=(chosen,))
-    counts = kernels.subset_sizes(rows, chosen) if hasattr(kernels, "subset_sizes") else row_counts(chosen)
-    return query._replace(k=int(counts[0]) if (counts == counts[0]).all() else counts, operands=(chosen,))
-
-
-def _run(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
-    quantity, k, tau, operands, parameters, factors = query
-    last = (want_grad,) if factors is None else (want_grad, factors)
-    result: Result = getattr(kernels, quantity.name)(rows, *operands, k, tau, *parameters, *last)
-    return result
+        return problem.changed(k=1)
+    counts = kernels.subset_sizes(problem) if hasattr(kernels, "subset_sizes") else row_counts(problem.chosen)
+    return problem.changed(k=int(counts[0]) if (counts == counts[0]).all() else counts)
 
 
 @np.errstate(over="ignore", under="ignore")
-def _run_scaled_down(kernels: Kernels, rows: Array, query: Query, want_grad: bool) -> Result:
-    xp, scale, degree = namespace(rows), _HUGE_TAU_SCALE, query.quantity.degree
-    kinds = zip(query.quantity.operands, query.operands, strict=True)
-    query = query._replace(
-        tau=query.tau * scale,
-        operands=tuple(
-            array if kind.check or kind.is_subset else xp.astype(array, xp.float64) * scale
-            for kind, array in kinds
-        ),
-        parameters=tuple(each * scale for each in query.parameters),
-    )
-    value, grad = _run(kernels, xp.astype(rows, xp.float64) * scale, query, want_grad)
+def _solve_scaled_down(kernel: Callable[[Problem], Result], problem: Problem) -> Result:
+    rows, scale, degree = problem.rows, _HUGE_TAU_SCALE, problem.quantity.degree
+    xp = namespace(rows)
+    reals = {name: getattr(problem, name) for name in ("rows", "vector")}
+    scaled = {
+        name: xp.astype(array, xp.float64) * scale for name, array in reals.items() if array is not None
+    }
+    value, grad = kernel(problem.changed(tau=problem.tau * scale, alpha=problem.alpha * scale, **scaled))
     value = xp.astype(value / scale**degree, rows.dtype if rows.itemsize > 2 else xp.float32)
-    if grad is None or query.quantity is SAMPLE:
+    if grad is None or problem.quantity is SAMPLE:
         return value, grad
     return value, xp.astype(grad / scale ** (degree - 1), rows.dtype)

@@ -4,101 +4,62 @@ torch.compile traces all of this.
 """
 
 import math
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from logesp import _dispatch, _validate
 from logesp._backends import columns, hessians, operations_for
 from logesp._backends.axes import Axes
-from logesp._backends.base import Form, Operations
+from logesp._backends.base import Form
 from logesp._backends.layout import Layout, classes_last, flatten
-from logesp._method import Array, Result
-from logesp._quantities import F, Quantity, Query
+from logesp._problem import Array, Problem
+from logesp._quantities import HESSIAN, F
 
 
-def _value(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    if rows.shape[0] and rows.shape[1]:
-        return ops.solve(method, rows, query, want_grad)
-    return ops.solve_empty(rows, query, want_grad)
-
-
-def gradient(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    if rows.shape[0] and rows.shape[1]:
-        return None, ops.gradient(method, rows, query)
-    return None, ops.solve_empty(rows, query, True)[1]
-
-
-def matrices(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    return hessians.matrices(ops, method, rows, query), None
-
-
-def products(ops: Operations, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    return hessians.products(ops, method, rows, query), None
-
-
-def evaluate(
-    quantity: Quantity,
-    scores: Any,
-    k: Any,
-    tau: Any,
-    axis: Any,
-    method: str,
-    want_grad: bool,
-    operands: tuple[Any, ...] = (),
-    parameters: tuple[Any, ...] = (),
-    part: Callable[[Operations, str, Array, Query, bool], Result] = _value,
-    keepdims: bool = False,
-) -> Any:
-    """Solve for the ``part`` that is wanted."""
-    ops, want_grad = operations_for(scores), bool(want_grad)
+def evaluate(given: Problem, axis: Any, method: str, form: Form = "rows") -> Any:
+    """The value in that form, the gradient, or both."""
+    quantity, scores = given.quantity, given.rows
+    ops = operations_for(scores)
     if ops.is_sharded(scores):
+        own_form: Form = "scores" if quantity.per_score or not given.want_value else form
+        return ops.solve_shards(lambda own: evaluate(own, axis, method, form), given, axis, own_form, method)
 
-        def in_this_process(own: Array, asked: Query) -> Any:
-            arguments = asked.k, asked.tau, axis, method, want_grad, asked.operands, asked.parameters
-            return evaluate(quantity, own, *arguments, part, keepdims)
-
-        form: Form = "kept" if keepdims else "rows"
-        if quantity.per_score or part is not _value:
-            form = "matrices" if part is matrices else "scores"
-        return ops.solve_shards(
-            in_this_process, scores, Query(quantity, k, tau, operands, parameters), axis, form, method
-        )
-
-    tau = ops.temperature(tau)
-    if parameters:
-        parameters = tuple(map(ops.parameter, quantity.parameters, parameters))
+    tau = ops.temperature(given.tau)
+    alpha = ops.parameter("alpha", given.alpha) if quantity.has_margin else 0.0
     with ops.on_device_of(scores):
+        is_product, is_matrix = quantity.name == HESSIAN.name, form == "matrices"
         # A kernel reads the Hessian's vector in the dtype of the scores.
-        if part is matrices or (part is products and _dtype(operands[0]) != _dtype(scores)):
+        if is_matrix or (is_product and _dtype(given.vector) != _dtype(scores)):
             scores, dtype = ops.working_scores(scores)
         else:
-            scores, dtype = ops.stored_scores(scores, method, want_grad or quantity.per_score)
+            scores, dtype = ops.stored_scores(scores, method, given.want_grad or quantity.per_score)
         record = _dispatch.find(ops.default_method(scores) if method == "auto" else method)
         name = method if method == "auto" and ops.chooses_late(scores) else record.name
-        may_stack = record.takes_stacks and quantity.may_stack and part is not matrices
-        layout, rows, k, operands = flatten(ops, quantity, scores, k, operands, axis, may_stack)
-        query, repeats = Query(quantity, k, tau, operands, parameters), layout.repeats
-        if part is matrices:
-            hessians.check_size(math.prod(layout.batch), rows.shape[1])
+        may_stack = record.takes_stacks and quantity.may_stack and not is_matrix
+        layout, problem = flatten(ops, given, scores, tau, alpha, axis, may_stack)
 
-        if repeats is None:
-            value, grad = part(ops, name, rows, query, want_grad)
-        elif part is _value and not want_grad and repeats.wants_all_orders(ops, name, rows, query):
-            value, grad = repeats.solve_all_orders(ops, name, rows, query)
+        solve = ops.solve if 0 not in problem.rows.shape else ops.solve_empty
+        if is_matrix:
+            hessians.check_size(math.prod(layout.batch), problem.rows.shape[1])
+            solve = partial(hessians.matrices, ops)
+        elif is_product and 0 not in problem.rows.shape:
+            solve = partial(hessians.products, ops)
+        if layout.repeats is None:
+            value, grad = solve(name, problem)
+        elif not is_matrix and layout.repeats.wants_all_orders(ops, name, problem):
+            value, grad = layout.repeats.solve_all_orders(ops, name, problem)
         else:
-            value, grad = repeats.solve(
-                ops, lambda own, asked: part(ops, name, own, asked, want_grad), rows, query
-            )
+            value, grad = layout.repeats.solve(ops, partial(solve, name), problem)
 
-        if value is not None:
-            value = layout.by_score(ops, value) if quantity.per_score else layout.by_row(value)
-            value = value if quantity.is_summed else ops.result(value, dtype)
-            if keepdims:
-                value = Axes.of(axis, tuple(scores.shape)).split(ops, value[..., None])
-        if grad is None:
-            return value
-        grad = ops.result(layout.by_score(ops, grad), dtype)
-        return grad if value is None else (value, grad)
+        if grad is not None:
+            grad = ops.result(layout.by_score(ops, grad), dtype)
+            if not given.want_value:
+                return grad
+        value = layout.by_score(ops, value) if quantity.per_score else layout.by_row(value)
+        value = value if quantity.is_summed else ops.result(value, dtype)
+        if form == "kept":
+            value = Axes.of(axis, tuple(scores.shape)).split(ops, value[..., None])
+        return value if grad is None else (value, grad)
 
 
 def _dtype(array: Any) -> str:
@@ -114,7 +75,7 @@ def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any, method: 
         def in_this_process(own: Array, k: Any, tau: Any, seeds: Any) -> Array:
             return draw(own, k, tau, size, seeds, axis, method)
 
-        return ops.sample_shards(in_this_process, scores, Query(F, k, tau), axis, size, rng)
+        return ops.sample_shards(in_this_process, Problem(F, scores, k, tau), axis, size, rng)
 
     tau = ops.temperature(tau)
     with ops.on_device_of(scores):

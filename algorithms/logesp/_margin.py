@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from logesp._method import Array, Orders
+from logesp._problem import Array, Orders
 
 
 @lru_cache(maxsize=256)

@@ -1,31 +1,27 @@
 """The record that describes a method, and what its kernels must do."""
 
+import os
 import shlex
 import shutil
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-#: A NumPy array, a torch tensor or a CuPy array.
-Array: TypeAlias = Any
-#: One k for every row, or one a row. Always on the host, where it decides shapes.
-Orders: TypeAlias = int | NDArray[np.int64]
-#: One value a row, and the gradient if it was asked for.
-Result: TypeAlias = tuple[Array, Array | None]
+from logesp._problem import Array, Problem, Result
 
-#: In place of True for ``want_grad``, to a method that takes stacks: the gradient stays inside the library,
-#: and may be laid out as the scores are. Otherwise each of its rows is contiguous.
-ANY_LAYOUT: Any = 2
-
-#: In place of a label, inside the library: the row's loss and gradient are 0, whatever it holds.
-IGNORED = -(2**62)
+#: Held while a method is loaded, and across a fork, so that no child inherits half an import.
+LOADING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
+    )
 
 #: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
 FLUSH_SAFE_TAU = 2.0**-80
@@ -68,14 +64,9 @@ class Bounds(Protocol):
 
 
 class Kernels(Protocol):
-    """A method's arithmetic: F, and any other quantity under its name in ``_quantities``.
+    """A method's arithmetic: F, and any other quantity under its name in ``_quantities``."""
 
-    Arguments are valid: ``scores`` is float32 or float64, of shape (rows, n) with neither zero, on the
-    method's device; 0 < ``tau`` ≤ 2⁸⁰ (2⁹²⁸ in float64). Scores may still be infinite or NaN, since
-    looking would cost a pass over them. Results have the dtype of the scores.
-    """
-
-    def logsumexp_k(self, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+    def logsumexp_k(self, problem: Problem, /) -> Result:
         """F for 0 ≤ k ≤ n."""
 
 
@@ -128,6 +119,8 @@ class Method:
     takes_stacks: bool = field(default=False, repr=False)
     #: Whether it has the kernel ``all_orders``.
     has_all_orders: bool = field(default=False, repr=False)
+    #: Whether its kernel for the loss divides the gradient by the problem's ``divisor``.
+    takes_divisor: bool = field(default=False, repr=False)
 
     @property
     def why_unavailable(self) -> str | None:

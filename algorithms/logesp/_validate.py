@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from logesp._method import IGNORED, Array, Orders
+from logesp._problem import IGNORED, Array, Orders
 
 #: Not a union, which the compiler of torch 2.7 cannot trace.
 _INTEGERS = (int, np.integer)
@@ -84,23 +84,14 @@ def real_array(name: str, value: Any, if_ragged: str = "") -> Array:
     return array
 
 
-def working_dtypes(dtypes: Any) -> list[np.dtype[Any]]:
-    """The dtypes in which such scores are computed. float16 is float32 in torch, and float64 in NumPy."""
-    working = {
-        "float32": ["float32"],
-        "float64": ["float64"],
-        "float16": ["float32", "float64"],
-        "bfloat16": ["float32"],
-    }
-    found = []
+def check_dtypes(dtypes: Any) -> None:
+    known = ("float32", "float64", "float16", "bfloat16")
     for dtype in dtypes if isinstance(dtypes, list | tuple | set) else [dtypes]:
         name = str(dtype).removeprefix("torch.")
         with suppress(TypeError):
             name = name if dtype is None else np.dtype(dtype).name
-        if name not in working:
-            raise ValueError(f"dtypes holds {dtype!r}; each must be one of {', '.join(working)}")
-        found += working[name]
-    return [*map(np.dtype, dict.fromkeys(found))]
+        if name not in known:
+            raise ValueError(f"dtypes holds {dtype!r}; each must be one of {', '.join(known)}")
 
 
 def class_axis(axis: Any, ndim: int) -> int:

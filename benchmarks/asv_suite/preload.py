@@ -1,4 +1,4 @@
-"""Import and compile in asv's fork server: once a commit, and outside every timing and timeout.
+"""Load the kernels in asv's fork server: once a commit, and outside every timing and timeout.
 
 Each grid point is still a process of its own, but starts in milliseconds rather than seconds.
 """

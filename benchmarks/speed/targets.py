@@ -4,7 +4,6 @@ import itertools
 import os
 import subprocess
 import sys
-import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -194,20 +193,20 @@ def peak_memory() -> Iterator[Row]:
 
 
 def first_calls() -> Iterator[Row]:
-    """The README's example, and then a call that needs another kernel."""
-    example = (
-        "s = [4.0, 2.0, 0.0, 0.0, float('-inf')]; logesp.softmax_k(s, 2, 0.5); logesp.topk_loss(s, 2, 2)"
-    )
-    with tempfile.TemporaryDirectory() as cache:
-
-        def seconds(script: str) -> float:
-            command, environment = (
-                [sys.executable, "-c", f"import logesp; {script}"],
-                os.environ | {"NUMBA_CACHE_DIR": cache},
-            )
-            return timer_of(partial(subprocess.run, command, env=environment, check=True))(1)
-
-        yield Row("The README's example, the first time ever, with start-up", seconds(example), "s", 6)
-        yield Row("The same in a later process", seconds(example), "s")
-        yield Row("Then the first call at n = 1,000, k = 5", seconds("logesp.softmax_k(range(1000), 5)"), "s")
-        yield Row("Then logesp.warmup()", seconds("logesp.warmup()"), "s")
+    """In a new process that has imported NumPy, every kernel once."""
+    script = """
+import time, numpy
+start = time.perf_counter()
+import logesp
+for scores in (numpy.arange(n, dtype=dtype) for n in (9, 300) for dtype in ("f4", "f8")):
+    for tau in (0, 1):
+        orders = numpy.array([2, len(scores) // 2])
+        for function in (logesp.softmax_k, logesp.entropy_k, logesp.sample_k):
+            function(scores, orders, tau)
+        logesp.hessian_k(scores, orders, tau, vector=scores)
+        logesp.log_prob_k(scores, scores > 4, tau)
+    logesp.logsumexp_k(scores, numpy.arange(len(scores)))
+print(time.perf_counter() - start)
+"""
+    seconds = float(subprocess.check_output([sys.executable, "-c", script]))
+    yield Row("Importing logesp, and a first call of every kernel", seconds, "s", 0.2)

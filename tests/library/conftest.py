@@ -39,7 +39,7 @@ def assert_within_bound():
 
 @pytest.fixture
 def without_simd(monkeypatch):
-    """Make "auto" what it is where Numba cannot run."""
+    """Make "auto" what it is where the compiled library cannot be loaded."""
     monkeypatch.setattr(
         _dispatch, "record_of", lambda name: fallback.METHOD if name == "auto" else _dispatch.find(name)
     )

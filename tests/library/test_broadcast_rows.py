@@ -20,8 +20,10 @@ ROWS, ORDERS, LABELS = RNG.normal(size=(3, 1, 24)), RNG.integers(1, 25, 2000), R
 @pytest.fixture
 def solved(monkeypatch):
     """The number of rows in each call of a kernel."""
-    counts, solve = [], launch._solve
-    monkeypatch.setattr(launch, "_solve", lambda *given: counts.append(len(given[1])) or solve(*given))
+    counts, batch = [], launch._batch
+    monkeypatch.setattr(
+        launch, "_batch", lambda goal, problem: counts.append(len(problem.rows)) or batch(goal, problem)
+    )
     return counts
 
 

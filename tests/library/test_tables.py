@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from functools import partialmethod
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +16,7 @@ from logesp._arrays import logsumexp
 from logesp._arrays.kernels import ArrayKernels
 from logesp._arrays.ops import namespace
 from logesp._backends.base import Backend, Operations
+from logesp._problem import Operand, Problem, Quantity
 from logesp_verify.cli import main
 
 SCORES = np.random.default_rng(0).normal(size=(2, 6, 3))
@@ -26,24 +28,21 @@ def check_mask(mask, n):
 
 
 #: F less the sum of a subset's scores.
-REGRET = _quantities.Quantity("regret", operands=(_quantities.Operand("subset", check_mask, per_score=True),))
+REGRET = Quantity("regret", operands=(Operand("chosen", check_mask, per_score=True),))
 
 
-def regret(solve, scores, subset, k, tau, want_grad):
-    value, grad = logsumexp.logsumexp_k(solve, scores, k, tau, want_grad)
-    own = namespace(scores).sum(scores * subset, axis=1, keepdims=True)
-    return value - own, None if grad is None else grad - subset
+def regret(solve, problem):
+    value, grad = logsumexp.logsumexp_k(solve, problem)
+    own = namespace(problem.rows).sum(problem.rows * problem.chosen, axis=1, keepdims=True)
+    return value - own, None if grad is None else grad - problem.chosen
 
 
 @pytest.fixture
 def evaluate(monkeypatch):
-    def kernel(self, scores, subset, *rest):
-        return self.in_chunks(regret, scores, (subset,), *rest)
-
-    monkeypatch.setattr(ArrayKernels, "regret", kernel, raising=False)
+    monkeypatch.setattr(ArrayKernels, "regret", partialmethod(ArrayKernels.in_chunks, regret), raising=False)
     monkeypatch.setitem(_quantities.QUANTITIES, "regret", REGRET)
     return lambda scores, tau, method, grad: _evaluate.evaluate(
-        REGRET, scores, 2, tau, 1, method, grad, (SUBSET,)
+        Problem(REGRET, scores, 2, tau, grad, chosen=SUBSET), 1, method
     )
 
 

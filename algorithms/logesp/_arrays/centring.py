@@ -4,7 +4,7 @@ import math
 from typing import Protocol
 
 from logesp._arrays.ops import column, constant, largest, largest_order, namespace, positions
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Orders, Result
 
 #: Dividing by a smaller τ is done in two steps: some devices multiply by 1/τ, which may overflow.
 _SMALL_TAU = 2.0**-900

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from logesp._arrays.ops import column, constant, count, largest_order, namespace, positions, transposed
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Orders, Result
 
 #: Untilted, coefficient k is below (2n)^k. Up to e to this power it and its reciprocal fit a double.
 _UNTILTED_LOG_LIMIT = 600

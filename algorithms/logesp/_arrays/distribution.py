@@ -12,13 +12,13 @@ import numpy as np
 
 from logesp._arrays.centring import Solver, divide, largest_and_centre
 from logesp._arrays.ops import column, namespace
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Orders, Problem, Result
 
 #: So far under the k-th largest, π is proportional to e^x, and the score no longer matters to the others.
 FAR_TAIL = 80.0
 
 
-class Problem(NamedTuple):
+class Centred(NamedTuple):
     x: Array
     #: At least 1.
     k: Orders
@@ -27,7 +27,8 @@ class Problem(NamedTuple):
     is_undefined: Array
 
 
-def centred_problem(scores: Array, k: Orders, tau: float) -> Problem:
+def centred_problem(problem: Problem) -> Centred:
+    scores, k, tau = problem.rows, problem.k, problem.tau
     xp, is_empty = namespace(scores), column(k, scores) == 0
     k = max(k, 1) if isinstance(k, int) else np.maximum(k, 1)
     _, centre, has_nan = largest_and_centre(scores, k)
@@ -35,19 +36,19 @@ def centred_problem(scores: Array, k: Orders, tau: float) -> Problem:
     # A gap may overflow where x does not.
     gaps, halves = (scores / 2 - centre / 2, 0.5) if tau >= 1 else (scores - centre, 1.0)
     x = divide(xp.where(xp.isnan(gaps), 0.0, gaps), halves, tau)
-    return Problem(x, k, is_empty, has_nan | ((centre == -math.inf) & ~is_empty))
+    return Centred(x, k, is_empty, has_nan | ((centre == -math.inf) & ~is_empty))
 
 
-def log_softmax_k(solve: Solver, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    xp, (x, k, is_empty, is_undefined) = namespace(scores), centred_problem(scores, k, tau)
+def log_softmax_k(solve: Solver, problem: Problem) -> Result:
+    xp, (x, k, is_empty, is_undefined) = namespace(problem.rows), centred_problem(problem)
     raised = xp.where((x < -FAR_TAIL) & (x > -math.inf), -FAR_TAIL, x)
     pi = solve(raised, k, ratio=False, want_grad=True)[1]
     result = xp.log(pi) + xp.where(x < raised, x - raised, 0.0)
     return xp.where(is_undefined, math.nan, xp.where(is_empty, -math.inf, result)), None
 
 
-def entropy_k(solve: Solver, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    xp, (x, k, is_empty, is_undefined) = namespace(scores), centred_problem(scores, k, tau)
+def entropy_k(solve: Solver, problem: Problem) -> Result:
+    xp, (x, k, is_empty, is_undefined) = namespace(problem.rows), centred_problem(problem)
     excess, departures = solve(x, k, ratio=False, want_grad=True, in_parts=True)
     entropy = xp.abs(excess) + xp.sum(
         xp.where(xp.isinf(x), 0.0, xp.abs(departures * x)), axis=1, keepdims=True
@@ -55,9 +56,10 @@ def entropy_k(solve: Solver, scores: Array, k: Orders, tau: float, want_grad: bo
     return xp.where(is_undefined, math.nan, xp.where(is_empty, 0.0, entropy)), None
 
 
-def log_prob_k(solve: Solver, scores: Array, chosen: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    xp, (x, k, is_empty, is_undefined) = namespace(scores), centred_problem(scores, k, tau)
-    excess, departures = solve(x, k, ratio=False, want_grad=want_grad, in_parts=True)
+def log_prob_k(solve: Solver, problem: Problem) -> Result:
+    xp, (x, k, is_empty, is_undefined) = namespace(problem.rows), centred_problem(problem)
+    scores, chosen, tau = problem.rows, problem.chosen, problem.tau
+    excess, departures = solve(x, k, ratio=False, want_grad=problem.want_grad, in_parts=True)
     changes = xp.astype(chosen, xp.float64) - xp.astype(x > 0, xp.float64)
     value = xp.sum(xp.where(changes == 0, 0.0, changes * x), axis=1, keepdims=True) - xp.abs(excess)
     value = xp.where(is_undefined, math.nan, xp.where(is_empty, 0.0, value))

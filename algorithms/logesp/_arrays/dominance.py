@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from logesp._method import Array, Orders
+from logesp._problem import Array, Orders
 
 #: While A₁·B₁ is under the first, the terms fall so fast that this many of them serve.
 _DOMINANT, _TERMS = 0.25, 8

@@ -12,19 +12,22 @@ from logesp._arrays.centring import Solver
 from logesp._arrays.coins import tilt
 from logesp._arrays.distribution import centred_problem
 from logesp._arrays.ops import column
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Problem, Result
 
 _GOLDEN_GAMMA = 0x9E3779B97F4A7C15
 
 
-def sample_k(_: Solver, scores: Array, seeds: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+def sample_k(_: Solver, problem: Problem) -> Result:
     """0 for each row, or NaN if it has no distribution; and in place of a gradient, the draw."""
-    (rows, n), (x, k, is_empty, is_undefined) = scores.shape, centred_problem(scores, k, tau)
+    (rows, n), (x, k, is_empty, is_undefined) = problem.rows.shape, centred_problem(problem)
     orders = np.broadcast_to(column(k, x), (rows, 1))
     # The tilt is as fine as any k needs, so that a draw depends on its own row and seed alone.
     chances = 2.0**53 / (1 + np.exp(tilt(x, orders, n)[0] - x))
     draws, pending = np.zeros((rows, n), np.bool_), np.flatnonzero(~(is_empty | is_undefined))
-    starts, steps = seeds.astype(np.uint64)[:, None], np.arange(1, n + 1, dtype=np.uint64) * _GOLDEN_GAMMA
+    starts, steps = (
+        problem.seeds.astype(np.uint64)[:, None],
+        np.arange(1, n + 1, dtype=np.uint64) * _GOLDEN_GAMMA,
+    )
     while pending.size:
         heads = _random_bits(starts[pending] + steps) < chances[pending]
         is_accepted = np.count_nonzero(heads, axis=1) == orders[pending, 0]

@@ -2,7 +2,7 @@
 
 from logesp._arrays.kernels import ArrayKernels
 from logesp._arrays.ops import column, count, namespace, positions
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Orders, Result
 
 
 def _solve(x: Array, k: Orders, *, ratio: bool, want_grad: bool, in_parts: bool = False) -> Result:

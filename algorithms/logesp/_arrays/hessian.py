@@ -11,26 +11,19 @@ from logesp._arrays import tree
 from logesp._arrays.centring import centred, largest_and_centre
 from logesp._arrays.coins import tilt
 from logesp._arrays.ops import column, largest_order, namespace, positions, transposed
-from logesp._method import Array, Orders
+from logesp._problem import Array, Orders, Problem
 
 
-def hessian_k(
-    choose: Callable[[int, int], tree.Convolve],
-    fft_from: int,
-    scores: Array,
-    vector: Array,
-    k: Orders,
-    tau: float,
-    divisor: float,
-) -> Array:
+def hessian_k(choose: Callable[[int, int], tree.Convolve], fft_from: int, problem: Problem) -> Array:
     """Cov(1_A, Σ_A vector)/divisor. From k = ``fft_from`` on, ``choose`` multiplies by FFT."""
+    scores, k, tau, divisor = problem.rows, problem.k, problem.tau, problem.divisor or problem.tau
     xp, n = namespace(scores), scores.shape[1]
     empty = column(k, scores) == 0
     k = max(k, 1) if isinstance(k, int) else np.maximum(k, 1)
     _, centre, has_nan = largest_and_centre(scores, k)
     if tau == 0:
         return xp.where(has_nan, math.nan, xp.zeros_like(scores))
-    direction, size = normalised(vector, scores)
+    direction, size = normalised(problem.vector, scores)
 
     def about(centre: Array, mean_below: Orders) -> Array:
         x = centred(scores, centre, 1.0, tau)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partialmethod
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from logesp._arrays import distribution, dominance, draws, logsumexp, loss
 from logesp._arrays.centring import Solver
 from logesp._arrays.ops import largest_order, namespace
 from logesp._arrays.subnormals import unflushed
-from logesp._method import Array, Orders, Result
+from logesp._problem import Problem, Result
 
 #: A result for each score takes dozens of passes, which NumPy makes far faster over this many at a time.
 _SCORES_IN_CACHE = 2**16
@@ -23,56 +23,27 @@ class ArrayKernels:
     solve: Solver
     chunk_rows: Callable[[int, int], int]
 
-    def logsumexp_k(self, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-        value, grad = self.in_chunks(logsumexp.logsumexp_k, scores, (), k, tau, want_grad)
+    def logsumexp_k(self, problem: Problem) -> Result:
+        value, grad = self.in_chunks(logsumexp.logsumexp_k, problem)
         if isinstance(value, np.ndarray):
-            dominance.refine(value, scores, k, tau)
+            dominance.refine(value, problem.rows, problem.k, problem.tau)
         return value, grad
 
-    def topk_loss(self, scores: Array, labels: Array, *arguments: Any) -> Result:
-        return self.in_chunks(loss.topk_loss, scores, (labels,), *arguments)
-
-    def log_softmax_k(self, scores: Array, *arguments: Any) -> Result:
-        return self.in_chunks(distribution.log_softmax_k, scores, (), *arguments, per_score=True)
-
-    def entropy_k(self, scores: Array, *arguments: Any) -> Result:
-        return self.in_chunks(distribution.entropy_k, scores, (), *arguments)
-
-    def log_prob_k(self, scores: Array, chosen: Array, *arguments: Any) -> Result:
-        return self.in_chunks(distribution.log_prob_k, scores, (chosen,), *arguments)
-
-    def sample_k(self, scores: Array, seeds: Array, *arguments: Any) -> Result:
-        return self.in_chunks(draws.sample_k, scores, (seeds,), *arguments)
-
-    def in_chunks(
-        self,
-        formula: Callable[..., Result],
-        scores: Array,
-        operands: tuple[Array, ...],
-        k: Orders,
-        tau: float,
-        *rest: Any,
-        per_score: bool = False,
-    ) -> Result:
-        """Apply ``formula(solver, scores, *operands, k, tau, *rest)``.
-
-        Its values are a column, unless they are ``per_score``.
-        """
-        xp = namespace(scores)
+    def in_chunks(self, formula: Callable[[Solver, Problem], Result], problem: Problem) -> Result:
+        """The formula's values are a column, unless the quantity has one for each score."""
+        scores, per_score, xp = problem.rows, problem.quantity.per_score, namespace(problem.rows)
         batch, n = scores.shape
         # torch bounds nothing by chunking while it records a graph, and would pay a loop over rows.
-        step = (
-            batch if getattr(scores, "requires_grad", False) else max(1, self.chunk_rows(n, largest_order(k)))
-        )
+        is_recorded = getattr(scores, "requires_grad", False)
+        step = batch if is_recorded else max(1, self.chunk_rows(n, largest_order(problem.k)))
         if per_score and xp is np:
             step = max(1, min(step, _SCORES_IN_CACHE // n))
 
         def chunk(start: int) -> Result:
-            rows = slice(start, min(start + step, batch))
+            part = problem.of_rows(slice(start, min(start + step, batch)))
             # NumPy sums pairwise only along a contiguous axis.
-            part = np.ascontiguousarray(scores[rows]) if xp is np else unflushed(scores[rows, :], tau)
-            own = (*(operand[rows, ...] for operand in operands), k if isinstance(k, int) else k[rows])
-            value, grad = formula(self.solve, part, *own, tau, *rest)
+            rows = np.ascontiguousarray(part.rows) if xp is np else unflushed(part.rows, part.tau)
+            value, grad = formula(self.solve, part.changed(rows=rows))
             return (
                 xp.astype(value if per_score else value[:, 0], scores.dtype, copy=False),
                 None if grad is None else xp.astype(grad, scores.dtype, copy=False),
@@ -91,3 +62,9 @@ class ArrayKernels:
                 if grad is not None:
                     grad[rows, :] = part_grad
         return value, grad
+
+    topk_loss = partialmethod(in_chunks, loss.topk_loss)
+    log_softmax_k = partialmethod(in_chunks, distribution.log_softmax_k)
+    entropy_k = partialmethod(in_chunks, distribution.entropy_k)
+    log_prob_k = partialmethod(in_chunks, distribution.log_prob_k)
+    sample_k = partialmethod(in_chunks, draws.sample_k)

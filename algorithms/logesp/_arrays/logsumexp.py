@@ -7,18 +7,19 @@ import numpy as np
 from logesp._arrays.centring import Solver, centred, largest_and_centre, settled
 from logesp._arrays.ops import column, namespace
 from logesp._margin import two_sum
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Problem, Result
 
 #: Terms past the first are scaled by the second, so that no partial sum of them overflows.
 _HUGE, _SHRINK = 2.0**900, 2.0**-64
 
 
-def logsumexp_k(solve: Solver, scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+def logsumexp_k(solve: Solver, problem: Problem) -> Result:
+    scores, k, tau = problem.rows, problem.k, problem.tau
     xp = namespace(scores)
     empty = column(k, scores) == 0
     k = max(k, 1) if isinstance(k, int) else np.maximum(k, 1)
     top, centre, has_nan = largest_and_centre(scores, k)
-    excess, grad = solve(centred(scores, centre, 1.0, tau), k, ratio=False, want_grad=want_grad)
+    excess, grad = solve(centred(scores, centre, 1.0, tau), k, ratio=False, want_grad=problem.want_grad)
 
     too_few = centre == -math.inf
     value = xp.where(empty, 0.0, xp.where(too_few, -math.inf, sum_of_rows(top) + tau * excess))

@@ -5,15 +5,14 @@ import math
 from logesp._arrays.centring import Solver, centred, divide, largest_and_centre, settled
 from logesp._arrays.ops import column, namespace, positions
 from logesp._margin import exact_margin, split_product
-from logesp._method import Array, Orders, Result
+from logesp._problem import Problem, Result
 
 
-def topk_loss(
-    solve: Solver, scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool
-) -> Result:
+def topk_loss(solve: Solver, problem: Problem) -> Result:
+    scores, k, tau, alpha = problem.rows, problem.k, problem.tau, problem.alpha
     xp = namespace(scores)
     n = scores.shape[1]
-    labels = labels[:, None]
+    labels = problem.labels[:, None]
     is_label = positions(n, scores) == xp.astype(labels, xp.float64)
     # Labels on a GPU cannot be checked without waiting for it: one out of range gives a NaN row.
     valid = (labels >= 0) & (labels < n)
@@ -21,7 +20,9 @@ def topk_loss(
     others = xp.where(is_label, -math.inf, scores)
     _, centre, has_nan = largest_and_centre(others, k)
     order = column(k, scores)
-    log_ratio, difference = solve(centred(others, centre, order, tau), k, ratio=True, want_grad=want_grad)
+    log_ratio, difference = solve(
+        centred(others, centre, order, tau), k, ratio=True, want_grad=problem.want_grad
+    )
 
     tied_at_infinity = xp.isinf(own) & (own == centre)
     rival, mine = xp.where(tied_at_infinity, 0.0, centre), xp.where(tied_at_infinity, 0.0, own)

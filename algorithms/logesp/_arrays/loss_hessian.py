@@ -13,43 +13,34 @@ import numpy as np
 from logesp._arrays.centring import largest_and_centre
 from logesp._arrays.hessian import normalised, restored
 from logesp._arrays.ops import namespace, positions, upload
-from logesp._method import Array, Orders, Result
+from logesp._problem import Array, Problem, Result
+from logesp._quantities import HESSIAN, LOSS
 
 
 @np.errstate(all="ignore")
-def topk_loss_hessian(
-    kernels: Any,
-    scores: Array,
-    labels: Array,
-    vector: Array,
-    k: Orders,
-    tau: float,
-    alpha: float,
-    want_grad: bool,
-) -> Result:
-    xp = namespace(scores)
-    if tau == 0:
-        return kernels.hessian_k(scores, vector, 0, tau, False)  # type: ignore[no-any-return]
+def topk_loss_hessian(kernels: Any, problem: Problem) -> Result:
+    problem = problem.unstacked()
+    scores, k, xp = problem.rows, problem.k, namespace(problem.rows)
+    if problem.tau == 0:
+        return kernels.hessian_k(Problem(HESSIAN, scores, 0, 0.0, vector=problem.vector))  # type: ignore[no-any-return]
     if isinstance(k, int):
-        return xp.astype(_at_order(kernels, scores, labels, vector, k, tau, alpha), scores.dtype), None
+        return xp.astype(_at_order(kernels, problem), scores.dtype), None
     # Each k has a temperature of its own.
     product = xp.empty_like(scores)
     for order in np.unique(k).tolist():
         rows = upload(np.flatnonzero(k == order), scores)
-        part = _at_order(kernels, scores[rows], labels[rows], vector[rows], order, tau, alpha)
-        product[rows] = xp.astype(part, scores.dtype)
+        product[rows] = xp.astype(_at_order(kernels, problem.changed(k=order).of_rows(rows)), scores.dtype)
     return product, None
 
 
-def _at_order(
-    kernels: Any, scores: Array, labels: Array, vector: Array, k: int, tau: float, alpha: float
-) -> Array:
-    xp = namespace(scores)
+def _at_order(kernels: Any, problem: Problem) -> Array:
+    scores, labels, k, tau, xp = problem.rows, problem.labels, problem.k, problem.tau, namespace(problem.rows)
     is_label = positions(scores.shape[1], scores) == xp.astype(labels[:, None], xp.float64)
     loss, grad = (
-        xp.astype(each, xp.float64) for each in kernels.topk_loss(scores, labels, k, tau, alpha, True)
+        xp.astype(each, xp.float64)
+        for each in kernels.topk_loss(Problem(LOSS, scores, k, tau, True, problem.alpha, labels))
     )
-    direction, size = normalised(vector, scores)
+    direction, size = normalised(problem.vector, scores)
     slope = -xp.sum(xp.where(is_label, grad, 0.0), axis=1, keepdims=True)
     # 1 − sigmoid z, which keeps its digits when taken from the loss, unless that has underflowed.
     rest = xp.minimum(xp.exp(-loss[:, None] / tau), 1 - k * slope + 8 * xp.finfo(scores.dtype).eps)
@@ -58,7 +49,7 @@ def _at_order(
     others, direction = xp.where(is_label, -math.inf, scores), xp.astype(direction, scores.dtype)
 
     def covariance(rows: Array, along: Array, order: int) -> Array:
-        return kernels.hessian_k(rows, along, order, k * tau, False, divisor=1.0)[0]
+        return kernels.hessian_k(Problem(HESSIAN, rows, order, k * tau, vector=along, divisor=1.0))[0]
 
     # g·v/|g_y| is the rate at which the label's log odds fall, whatever its score. So it is read from the
     # label's own covariances, among rivals that it ties with; a sum over g would collect k rounding errors.

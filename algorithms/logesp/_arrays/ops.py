@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logesp._method import Array, Orders
+from logesp._problem import Array, Orders
 
 
 def namespace(array: Array) -> Any:

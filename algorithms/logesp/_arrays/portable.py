@@ -1,11 +1,8 @@
 """The product tree for any array library: direct products while they are short, then its own FFT."""
 
-from typing import Any
-
 from logesp._arrays import hessian, loss_hessian, tree
-from logesp._arrays.centring import Solver
 from logesp._arrays.kernels import ArrayKernels
-from logesp._method import Array, Orders, Result
+from logesp._problem import Problem, Result
 
 #: A direct product costs one array operation a coefficient, an FFT three in all.
 _LONGEST_DIRECT = 65
@@ -18,22 +15,13 @@ def _choose(leaves: int, length: int) -> tree.Convolve:
 class _Kernels(ArrayKernels):
     """These serve any method that has no kernel of its own for a quantity."""
 
-    def hessian_k(
-        self,
-        scores: Array,
-        vector: Array,
-        k: Orders,
-        tau: float,
-        want_grad: bool,
-        divisor: float | None = None,
-    ) -> Result:
-        def formula(_: Solver, *arguments: Any) -> Result:
-            return hessian.hessian_k(_choose, _LONGEST_DIRECT, *arguments), None
+    def hessian_k(self, problem: Problem) -> Result:
+        return self.in_chunks(
+            lambda _, part: (hessian.hessian_k(_choose, _LONGEST_DIRECT, part), None), problem
+        )
 
-        return self.in_chunks(formula, scores, (vector,), k, tau, divisor or tau, per_score=True)
-
-    def topk_loss_hessian(self, *arguments: Any) -> Result:
-        return loss_hessian.topk_loss_hessian(self, *arguments)
+    def topk_loss_hessian(self, problem: Problem) -> Result:
+        return loss_hessian.topk_loss_hessian(self, problem)
 
 
 KERNELS = _Kernels(tree.solver(_choose, needs_tilt_from=_LONGEST_DIRECT), chunk_rows=lambda n, k: 2**23 // n)

@@ -6,7 +6,8 @@ At tiny τ that would tie scores that differ, so the array code is given them in
 import numpy as np
 
 from logesp._arrays.ops import is_instance, namespace
-from logesp._method import FLUSH_SAFE_TAU, Array
+from logesp._method import FLUSH_SAFE_TAU
+from logesp._problem import Array
 
 _MAGNITUDE_BITS = 2**31 - 1
 _SMALLEST_NORMAL_BITS = 2**23

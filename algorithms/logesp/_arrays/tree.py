@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from logesp._arrays.coins import CoinSolver, Product, binary_scale
 from logesp._arrays.ops import namespace, positions
-from logesp._method import Array
+from logesp._problem import Array
 
 #: A factor sums to at most 1 + e, so smaller nodes than this cannot overflow and need no rescaling.
 _RESCALE_FROM_LEAVES = 128

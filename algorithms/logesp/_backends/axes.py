@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from logesp import _validate
 from logesp._backends.base import Operations
-from logesp._method import Array
+from logesp._problem import Array
 
 
 class Axes(NamedTuple):

@@ -9,8 +9,7 @@ import numpy as np
 
 from logesp import _dispatch, _validate
 from logesp._backends import draws
-from logesp._method import Array, Result
-from logesp._quantities import Query
+from logesp._problem import Array, Problem, Result
 
 _ANY_DEVICE = nullcontext()
 
@@ -98,16 +97,12 @@ class Operations(ABC):
     def to_host(self, array: Array) -> Array:
         return np.asarray(array)
 
-    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-        """The result for a matrix that is not empty, with derivatives if the library has them."""
-        query = query.moved(self.to_host)
-        query.check_operands(rows.shape[1])
-        value, grad = _dispatch.solve_from_host(method, self.to_host(rows), query, want_grad)
+    def solve(self, method: str, problem: Problem) -> Result:
+        """The result for rows that are not empty, with derivatives if the library has them."""
+        problem = problem.moved(self.to_host)
+        problem.check_operands()
+        value, grad = _dispatch.solve(method, problem)
         return self.xp.asarray(value), None if grad is None else self.xp.asarray(grad)
-
-    def gradient(self, method: str, rows: Array, query: Query) -> Array:
-        """``solve``, when the value is not wanted."""
-        return self.solve(method, rows, query, True)[1]
 
     def sample(
         self, scores: Array, k: Any, tau: float, shape: tuple[int, ...], rng: Any, method: str
@@ -118,11 +113,12 @@ class Operations(ABC):
     def seeds(self, rng: Any, shape: tuple[int, ...]) -> Array:
         return draws.seeds(rng, shape)
 
-    def solve_empty(self, rows: Array, query: Query, want_grad: bool) -> Result:
+    def solve_empty(self, method: str, problem: Problem) -> Result:
         """The result where there are no rows, or no classes."""
-        if query.quantity.per_score:
-            return self.xp.zeros_like(rows), None
-        return self.xp.zeros(rows.shape[0], dtype=rows.dtype), self.xp.zeros_like(rows) if want_grad else None
+        rows, zeros = problem.rows, self.xp.zeros_like(problem.rows)
+        if problem.quantity.per_score:
+            return zeros, None
+        return self.xp.zeros(rows.shape[0], dtype=rows.dtype), zeros if problem.want_grad else None
 
     def result(self, array: Array, dtype: Any) -> Array:
         return self.xp.asarray(array, dtype=dtype)
@@ -136,19 +132,13 @@ class Operations(ABC):
         return array
 
     def solve_shards(
-        self,
-        solve: Callable[[Array, Query], Any],
-        scores: Array,
-        query: Query,
-        axis: Any,
-        form: Form,
-        method: str,
+        self, solve: Callable[[Problem], Any], given: Problem, axis: Any, form: Form, method: str
     ) -> Any:
-        """Apply ``solve``, a public function, to unsharded rows. The query is as the user gave it."""
+        """Apply ``solve``, a public function, to unsharded rows."""
         raise NotImplementedError
 
     def sample_shards(
-        self, draw: Callable[..., Array], scores: Array, query: Query, axis: Any, size: Any, rng: Any
+        self, draw: Callable[..., Array], given: Problem, axis: Any, size: Any, rng: Any
     ) -> Array:
         """Likewise ``draw(scores, k, tau, rng)``."""
         raise NotImplementedError

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from logesp._backends.base import Operations
-from logesp._method import Array
+from logesp._problem import Array
 
 
 def warn_of_slip(ops: Operations, scores: Array, arguments: list[tuple[str, Array]]) -> None:

@@ -10,8 +10,7 @@ import numpy as np
 from logesp import _dispatch
 from logesp._backends import draws
 from logesp._backends.base import Backend, Operations
-from logesp._method import Array, Result
-from logesp._quantities import Query
+from logesp._problem import Array, Problem, Result
 
 
 class _CuPy(Operations):
@@ -79,10 +78,10 @@ class _CuPy(Operations):
     def result(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else array.astype(dtype)
 
-    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
+    def solve(self, method: str, problem: Problem) -> Result:
         if _dispatch.find(method).device.arrays == BACKEND.library:
-            return _dispatch.solve(method, rows, query, want_grad)
-        return super().solve(method, rows, query, want_grad)
+            return _dispatch.solve(method, problem)
+        return super().solve(method, problem)
 
 
 def _integers_of(rng: Any) -> Any:

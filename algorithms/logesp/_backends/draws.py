@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import numpy.random  # NumPy would import it at the first draw, which a fork could interrupt.
 
 from logesp import _dispatch, _validate
 from logesp._arrays.ops import namespace
-from logesp._method import Array, Orders, Result
-from logesp._quantities import SAMPLE, Query
+from logesp._problem import Array, Orders, Problem, Result
+from logesp._quantities import SAMPLE
 
 #: How many seeds there are.
 SEEDS = 2**63 - 1
@@ -41,9 +42,10 @@ def on_host(scores: Array, k: Orders, tau: float, seeds: Array, method: str = "a
     orders = k if isinstance(k, int) else np.broadcast_to(k, seeds.shape).reshape(-1)
     for start in range(0, seeds.size, step):
         part = slice(start, start + step)
-        query = Query(SAMPLE, orders if isinstance(orders, int) else orders[part], tau, (flat_seeds[part],))
-        status, drawn = _dispatch.solve_from_host(
-            method, rows[part if own == seeds.size else sources[part]], query, True
+        own_rows = rows[part if own == seeds.size else sources[part]]
+        own_k = orders if isinstance(orders, int) else orders[part]
+        status, drawn = _dispatch.solve(
+            method, Problem(SAMPLE, own_rows, own_k, tau, True, seeds=flat_seeds[part])
         )
         if np.isnan(status.sum()):
             first = start + int(np.isnan(status).argmax())
@@ -59,7 +61,7 @@ def on_device(solve: Callable[..., Result], scores: Array, k: Orders, tau: float
         return xp.zeros(shape, dtype=xp.bool, device=scores.device)
     rows = xp.broadcast_to(scores, shape).reshape(-1, shape[-1])
     orders = k if isinstance(k, int) else np.broadcast_to(k, shape[:-1]).reshape(-1)
-    drawn: Array = solve("cupy", rows, Query(SAMPLE, orders, tau, (seeds.reshape(-1),)), True)[1]
+    drawn: Array = solve("cupy", Problem(SAMPLE, rows, orders, tau, True, seeds=seeds.reshape(-1)))[1]
     return drawn.reshape(shape)
 
 

@@ -7,9 +7,8 @@ from logesp import _validate
 from logesp._backends import columns
 from logesp._backends.axes import Axes
 from logesp._backends.base import Operations
-from logesp._backends.repeats import Repeats, find_repeats
-from logesp._method import Array
-from logesp._quantities import Operand, Quantity
+from logesp._backends.repeats import WORTH_FINDING, Repeats, find_repeats
+from logesp._problem import Array, Operand, Problem
 
 
 class Layout(NamedTuple):
@@ -21,7 +20,12 @@ class Layout(NamedTuple):
     repeats: Repeats | None = None
 
     def by_row(self, value: Array) -> Array:
-        return value if len(self.batch) == 1 else value.reshape((*self.batch, *value.shape[1:]))
+        """A sum over the rows stays one number."""
+        return (
+            value
+            if len(self.batch) == 1 or not value.ndim
+            else value.reshape((*self.batch, *value.shape[1:]))
+        )
 
     def by_score(self, ops: Operations, grad: Array) -> Array:
         if grad.ndim != len(self.batch) + 1 or grad.shape[:-1] != self.batch:
@@ -30,28 +34,20 @@ class Layout(NamedTuple):
 
 
 def flatten(
-    ops: Operations,
-    quantity: Quantity,
-    scores: Array,
-    k: Any,
-    operands: tuple[Any, ...],
-    axis: Any,
-    may_stack: bool,
-) -> tuple[Layout, Array, Any, tuple[Array, ...]]:
-    """The layout; and the rows, with k and the operands checked and broadcast to them. One k stays an int.
+    ops: Operations, given: Problem, scores: Array, tau: Any, alpha: Any, axis: Any, may_stack: bool
+) -> tuple[Layout, Problem]:
+    """The layout; and the problem, with k and the operands checked and broadcast to its rows.
 
     Where a matrix would be a copy, as with the classes on axis 1 of images, the rows ``may_stack`` instead.
     """
-    axis, scores = classes_last(ops, scores, axis)
+    quantity, (axis, scores) = given.quantity, classes_last(ops, scores, axis)
     batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
-    k = ops.orders(k, n, quantity.lowest_k)
-    if isinstance(k, int) and not operands and len(batch) <= 1 and not _may_repeat(ops, scores):
-        return Layout(batch, axis), scores if batch else scores[None], k, ()  # The commonest call, in short.
+    k = ops.orders(given.k, n, quantity.lowest_k)
     if not isinstance(k, int):
         batch = _validate.batch_shape(batch, "k", tuple(k.shape))
     arrays = []
-    for i, operand in enumerate(quantity.operands):
-        array = _operand(ops, operand, operands[i], scores, axis)
+    for operand in quantity.operands:
+        array = _operand(ops, operand, getattr(given, operand.name), scores, axis)
         batch = _validate.batch_shape(
             batch, operand.name, tuple(array.shape[: array.ndim - operand.per_score])
         )
@@ -61,9 +57,10 @@ def flatten(
         columns.warn_of_slip(ops, scores, by_row if isinstance(k, int) else [*by_row, ("k", k)])
 
     count = math.prod(batch)
-    found = find_repeats(ops, quantity, scores, k, arrays, batch) if ops.is_on_host(scores) else None
-    if found is not None:
-        return Layout(batch, axis, found[0]), found[1], found[2], found[3]
+    if count > 1 and count * n >= WORTH_FINDING and ops.is_on_host(scores):
+        found = find_repeats(ops, given.with_arrays(scores, arrays, k=k, tau=tau, alpha=alpha), batch)
+        if found is not None:
+            return Layout(batch, axis, found[0]), found[1]
     inner = (
         math.prod(batch[len(batch) + axis + 1 :]) if may_stack and isinstance(axis, int) and axis < -1 else 1
     )
@@ -73,7 +70,8 @@ def flatten(
             ops, arrays[i], *(((*batch, n), matrix) if operand.per_score else (batch, (count,)))
         )
     k = k if isinstance(k, int) else _reshaped(ops, k, batch, (count,))
-    return Layout(batch, axis), _reshaped(ops, scores, (*batch, n), matrix), k, tuple(arrays)
+    rows = _reshaped(ops, scores, (*batch, n), matrix)
+    return Layout(batch, axis), given.with_arrays(rows, arrays, k=k, tau=tau, alpha=alpha)
 
 
 def classes_last(ops: Operations, scores: Array, axis: Any) -> tuple[Any, Array]:
@@ -83,10 +81,6 @@ def classes_last(ops: Operations, scores: Array, axis: Any) -> tuple[Any, Array]
         return axes, axes.merged(ops, "scores", scores)
     axis = _validate.class_axis(axis, scores.ndim) - scores.ndim
     return axis, _moved(ops, scores, axis, -1)
-
-
-def _may_repeat(ops: Operations, scores: Array) -> bool:
-    return scores.ndim > 1 and ops.is_on_host(scores) and ops.strides(scores)[0] == 0
 
 
 def _operand(ops: Operations, operand: Operand, value: Any, scores: Array, axis: int | Axes) -> Array:

@@ -7,8 +7,7 @@ import numpy as np
 
 from logesp import _dispatch, _validate
 from logesp._backends.base import Backend, Operations
-from logesp._method import Array, Result
-from logesp._quantities import Query
+from logesp._problem import Array
 
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -32,8 +31,7 @@ class _NumPy(Operations):
     def is_on_host(self, scores: Array) -> bool:
         return True
 
-    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-        return _dispatch.solve_from_host(method, rows, query, want_grad)
+    solve = staticmethod(_dispatch.solve)
 
     def result(self, array: Array, dtype: Any) -> Array:
         if array.dtype != dtype:

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from logesp._method import Array, Bound, Kernels, Method
+from logesp._method import Bound, Kernels, Method
 from logesp._methods.limits import refuse_long_work
+from logesp._problem import Array
 
 #: From this length on, a dot product along the coefficients beats a loop across the nodes.
 _DOT_FROM_LENGTH = 48

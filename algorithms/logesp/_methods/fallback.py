@@ -6,8 +6,9 @@ It is no method of its own, and has no place in the table: each problem goes to 
 from dataclasses import replace
 from typing import Any
 
-from logesp._method import Array, Kernels, Orders, Result
+from logesp._method import Kernels
 from logesp._methods import divide_conquer
+from logesp._problem import Array, Orders, Result
 
 #: Past this k, the O(nk) of direct products costs several times what the shared tree's FFT does.
 MAX_DIRECT_K = 2048

@@ -6,7 +6,8 @@ from itertools import chain, combinations
 
 import numpy as np
 
-from logesp._method import Array, Bound, Kernels, Method, Orders, Result
+from logesp._method import Bound, Kernels, Method
+from logesp._problem import Array, Orders, Result
 
 #: The most members that the list of all subsets may have, C(n, k)·k.
 MAX_MEMBERS = 4_000_000

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from logesp._method import Array, Bound, Kernels, Method
+from logesp._method import Bound, Kernels, Method
 from logesp._methods.limits import refuse_long_work
+from logesp._problem import Array
 
 if TYPE_CHECKING:
     from logesp._arrays.coins import Product

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 
 import logesp
 from logesp._arrays import hard, portable
+from logesp._problem import Problem
+from logesp._quantities import LOSS, F
 
 DEVICE = xp.Device("device1")
 
@@ -30,10 +32,10 @@ def test_strict_arrays(kernels, k, tau, loss, dtype, chunk):
     scores[0, 7], scores[1, 8] = np.nan, -np.inf
     strict = xp.asarray(scores, device=DEVICE)
     if loss:
-        found = kernels.topk_loss(strict, xp.asarray(labels, device=DEVICE), k, tau, 1.0, True)
+        found = kernels.topk_loss(Problem(LOSS, strict, k, tau, True, 1.0, xp.asarray(labels, device=DEVICE)))
         expected = logesp.topk_loss(scores, labels, k, tau, method="divide_conquer", return_grad=True)
     else:
-        found = kernels.logsumexp_k(strict, k, tau, True)
+        found = kernels.logsumexp_k(Problem(F, strict, k, tau, True))
         expected = logesp.logsumexp_k(scores, k, tau, method="divide_conquer", return_grad=True)
     tolerance = 64 * np.finfo(dtype).eps
     for array, wanted in zip(found, expected, strict=True):

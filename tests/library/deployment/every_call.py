@@ -1,4 +1,4 @@
-"""Every public function, as test_without_numba.py runs them in its own process and in others."""
+"""Every public function, as test_fallback.py runs them in its own process and in others."""
 
 import numpy as np
 

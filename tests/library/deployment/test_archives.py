@@ -1,11 +1,11 @@
-"""From a zip or from bytecode alone, simd runs, and its cache is kept and never goes stale."""
+"""The compiled library: from a zip, from bytecode alone, and after a kernel has been edited."""
 
 import compileall
+import math
 import os
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -13,74 +13,49 @@ import pytest
 import logesp
 from logesp._methods.cupy import launch
 
-#: The quickest kernel to compile, and the source of the CUDA ones.
-KERNEL = """
-import numpy as np, logesp
+SCRIPT = """
+import sys, numpy as np, logesp
 from logesp._methods.cupy import launch
-from logesp._methods.simd import regimes
-print(logesp.logsumexp_k(np.arange(300.0), 2, 0.0), len(launch.source()))
-print(sum(regimes._dispatcher(regimes.F.hard, np.dtype(float)).stats.cache_hits.values()))
-"""
-#: Two entries of one name and on one line, whose constant is in another file.
-ENTRY = """
-from logesp._methods.simd.constant import FACTOR
-def solve_rows(x):
-    return FACTOR * x {}
-"""
-ENTRIES = """
-import numba
-from logesp._methods.simd import jit, one, other
-for module in (one, other):
-    compiled = jit.entry(module.solve_rows, (numba.int64,), "int64")
-    print(compiled(10), sum(compiled.stats.cache_hits.values()))
+print(logesp.entropy_k(np.zeros(300), 1, 0.0, method="simd"), len(launch.source()), logesp.__file__)
+assert "numba" not in sys.modules
 """
 
 
-def deploy(folder, name, has_source, **modules):
-    """Install the library, with these modules added to simd, as a folder or a zip of that name."""
-    build, target = folder / "build", folder / name
-    shutil.copytree(Path(logesp.__file__).parent, build / "logesp", ignore=lambda *_: ["__pycache__"])
-    for module, text in modules.items():
-        (build / f"logesp/_methods/simd/{module}.py").write_text(text)
+@pytest.fixture
+def package(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(logesp.__file__).parent, tmp_path / "site/logesp", ignore=ignore)
+
+
+def run(site, **environment):
+    """The entropy, and what was said on standard error."""
+    variables = os.environ | {"PYTHONPATH": str(site)} | environment
+    done = subprocess.run([sys.executable, "-c", SCRIPT], env=variables, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    entropy, cuda_source, file = done.stdout.split(maxsplit=2)
+    assert (int(cuda_source), file.startswith(str(site))) == (len(launch.source()), True)
+    return float(entropy), done.stderr
+
+
+@pytest.mark.parametrize(("is_zip", "has_source"), [(True, True), (True, False), (False, False)])
+def test_it_loads_where_no_folder_is_writable(package, tmp_path, is_zip, has_source):
     if not has_source:
-        compileall.compile_dir(build, legacy=True, quiet=1)
-        for file in [*build.rglob("*.py")]:
+        compileall.compile_dir(package, legacy=True, quiet=1)
+        for file in [*package.rglob("*.py")]:
             file.unlink()
-    if target.suffix:
-        with zipfile.ZipFile(target, "w") as archive:
-            for file in filter(Path.is_file, build.rglob("*")):
-                archive.write(file, file.relative_to(build))
-    else:
-        shutil.copytree(build, target, dirs_exist_ok=True)
-    shutil.rmtree(build)
-    return target
+    site = shutil.make_archive(tmp_path / "library", "zip", package.parent) if is_zip else package.parent
+    (blocked := tmp_path / "blocked").touch()  # A file where each folder should be stops even root.
+    environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], str(blocked))
+    assert run(site, **environment) == (pytest.approx(math.log(300)), "")
 
 
-def run(script, target, **environment):
-    environment = {"PYTHONPATH": str(target), "NUMBA_CACHE_DIR": str(target.parent / "cache")} | environment
-    script += f"import logesp; assert logesp.__file__.startswith({str(target)!r})"
-    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
-    return subprocess.check_output(command, env=os.environ | environment, text=True, timeout=280).split()
-
-
-def test_a_kernel_from_a_zip_of_bytecode(tmp_path):
-    target, expected = deploy(tmp_path, "library.zip", False), ["597.0", str(len(launch.source()))]
-    assert [run(KERNEL, target) for _ in range(2)] == [[*expected, "0"], [*expected, "1"]]
-
-
-@pytest.mark.parametrize(("name", "has_source"), [("library.pyz", True), ("library", False)])
-def test_the_cache_follows_a_change_in_another_file(tmp_path, name, has_source):
-    for factor in (2, 3):
-        modules = {"one": ENTRY.format("+ 1"), "other": ENTRY.format("+ 2"), "constant": f"FACTOR = {factor}"}
-        target = deploy(tmp_path, name, has_source, **modules)
-        assert run(ENTRIES, target) == [f"{factor}1", "0", f"{factor}2", "0"]
-    assert run(ENTRIES, target) == ["31", "1", "32", "1"]
-
-
-def test_a_zip_where_no_folder_is_writable(tmp_path):
-    target = deploy(
-        tmp_path, "library.zip", True, one=ENTRY.format(""), other=ENTRY.format(""), constant="FACTOR = 2"
-    )
-    (blocked := tmp_path / "__pycache__").touch()  # A file where each folder should be stops even root.
-    environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    assert run(ENTRIES, target, **environment) == ["20", "0"] * 2
+def test_an_edited_kernel_is_compiled_again_and_only_once(package):
+    simd = package / "_methods/simd"
+    with (simd / "batch.py").open("a") as file:  # Only what this call needs, which takes seconds.
+        file.write('ENTRIES, DTYPES = ("hard.solve_rows", "distribution.finish_rows"), ("float64",)\n')
+    callee = simd / "elementary.py"
+    callee.write_bytes(callee.read_bytes().replace(b"(lost + math.log(product))", b"3 * math.log(product)"))
+    entropy, said = run(package.parent, NUMBA_DISABLE_JIT="1")
+    assert (entropy, "compiling" in said) == (pytest.approx(3 * math.log(300)), True)
+    assert run(package.parent) == (entropy, "")
+    assert len([*simd.glob("kernels-*")]) == 1

@@ -1,23 +1,22 @@
-"""What is particular to the compiled kernel: its parts, its threads and its cache."""
+"""What is particular to the compiled kernel: its parts, its threads and its library."""
 
 import os
-import shutil
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import combinations
-from pathlib import Path
 
 import mpmath
 import numba
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import logesp
 from logesp._dispatch import find
-from logesp._methods.simd import elementary, launch, regimes, select, tail, vector
+from logesp._methods.simd import elementary, launch, library, regimes, select, tail, vector
 from logesp_verify import reference
 from logesp_verify.cases import plan
 from logesp_verify.judging import units
@@ -234,69 +233,38 @@ atexit.register(lambda: print(same()))
     assert run_python(script).split() == ["7", "True"]
 
 
-CACHED_FUNCTION = """
-from logesp._methods.simd import jit
-import numba
-def double(x):
-    return 2 * x
-compiled = jit.entry(double, (numba.int64,), "int64", "a doubling")
-print(compiled(21), sum(compiled.stats.cache_hits.values()))
-"""
-
-
-def test_a_damaged_cache_is_rebuilt(tmp_path):
-    (tmp_path / "cached.py").write_text(CACHED_FUNCTION)
-    environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert run_python("import cached", **environment) == "42 0"
-    for file in (tmp_path / "cache").rglob("*.nb?"):
-        file.write_bytes(file.read_bytes()[:40])
-    assert [run_python("import cached", **environment) for _ in range(2)] == ["42 0", "42 1"]
-
-
-def test_no_writable_folder_means_no_cache(tmp_path):
-    (tmp_path / "cached.py").write_text(CACHED_FUNCTION)
-    # A file where each folder should be stops even root.
-    (blocked := tmp_path / "__pycache__").touch()
-    environment = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
-    assert run_python("import cached", PYTHONPATH=str(tmp_path), **environment) == "42 0"
-
-
-@pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
-def test_compiling_says_so_once_and_only_on_a_terminal(tmp_path):
-    (tmp_path / "cached.py").write_text(CACHED_FUNCTION)
-
-    def said(cache, stderr):
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / cache)}
-        return subprocess.run(
-            [sys.executable, "-c", "import cached"], env=environment, stderr=stderr, check=True
-        ).stderr
-
-    assert said("piped", subprocess.PIPE) == b""
-    screen, terminal = os.openpty()
-    said("watched", terminal)
-    said("watched", terminal)
-    assert os.read(screen, 1000).splitlines() == [
-        b"logesp: compiling a doubling, which takes a few seconds once"
-    ]
-
-
-def test_a_call_loads_only_its_own_kernel_and_warmup_loads_the_rest():
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_while_another_thread_loads_the_kernels():
     script = """
-import logesp, numpy as np
-from logesp._methods.simd.regimes import ENTRIES, _dispatcher
-loaded = lambda: _dispatcher.cache_info().currsize
-logesp.topk_loss([4.0, 2, 0, 0, -np.inf], 2, 2)
-print(loaded())
-logesp.warmup(np.float64)
-print(loaded() == len(ENTRIES))
-for n in (9, 300):
-    for tau in (0, 1):
-        logesp.hessian_k(np.zeros(n), np.arange(n + 1), tau, vector=np.ones(n))
-        logesp.logsumexp_k(np.zeros(n), np.arange(n + 1), tau)
-        logesp.softmax_k(np.zeros(n), np.arange(n + 1), tau)
-print(loaded() == len(ENTRIES))
+import os, signal, threading, time, logesp
+from logesp._methods.simd import library
+current, is_loading = library.current, threading.Event()
+library.current = lambda: is_loading.set() or time.sleep(0.3) or current()
+threading.Thread(target=logesp.warmup).start()
+is_loading.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(logesp.sample_k([1.0] * 9, 7).sum()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
-    assert run_python(script).split() == ["1", "True", "True"]
+    assert run_python(script) == "7"
+
+
+def test_the_code_for_each_cpu_that_this_one_can_run(monkeypatch, dtype, assert_within_bound):
+    row = np.random.default_rng(0).normal(size=300).astype(dtype)
+    names = list(library.CPUS)
+    own = next(cpu for cpu, needs in library.CPUS.items() if all(map(library.__cpu_features__.get, needs)))
+    for cpu in [*names[names.index(own) + 1 :], own]:
+        monkeypatch.setattr(library, "CPUS", {cpu: ()})
+        for cached in (library.entries, regimes.entry, regimes.chain):
+            cached.cache_clear()
+        for n, k, tau in [(20, 3, 1.0), (20, 17, 0.0), (300, 3, 1.0), (300, 40, 0.1), (300, 3, 0.0)]:
+            assert_within_bound(SIMD, row[:n], k, tau, label=1)
+            assert logesp.sample_k(row[:n], k, tau, rng=0).sum() == k
+            for function in (logesp.log_softmax_k, partial(logesp.hessian_k, vector=np.cos(row[:n]))):
+                assert_allclose(
+                    function(row[:n], k, tau), function(row[:n], k, tau, method="fft"), 1e-4, 1e-4
+                )
 
 
 @pytest.mark.parametrize("dtypes", ["int32", ["float32", "banana"], None])
@@ -305,28 +273,16 @@ def test_warmup_names_a_dtype_that_it_does_not_know(dtypes):
         logesp.warmup(dtypes)
 
 
-def test_editing_a_callee_invalidates_the_cache(tmp_path):
-    shutil.copytree(Path(logesp.__file__).parent, tmp_path / "logesp", ignore=shutil.ignore_patterns("*.nb?"))
-    script = "import logesp; print(logesp.logsumexp_k([0.0, 0.0], 1))"
-    environment = {"PYTHONPATH": str(tmp_path), "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-    assert float(run_python(script, **environment)) == pytest.approx(np.log(2))
-    callee = tmp_path / "logesp/_methods/simd/elementary.py"
-    edited = callee.read_text().replace("return logarithm(y,", "return 3.0 * logarithm(y,")
-    assert edited != callee.read_text()
-    callee.write_text(edited)
-    assert float(run_python(script, **environment)) == pytest.approx(3 * np.log(2))
-
-
 def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch):
-    solve_rows, jobs = launch.compiled(regimes.F.small, np.dtype("f4")), []
+    call, jobs = launch._call, []
 
     def interrupted(*arguments):
-        jobs.append(solve_rows(*arguments))
+        jobs.append(call(*arguments))
         if len(jobs) == 1:
             signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setenv("LOGESP_NUM_THREADS", "1")
-    monkeypatch.setattr("logesp._methods.simd.jobs.compiled", lambda entry, dtype: interrupted)
+    monkeypatch.setattr(launch, "_call", interrupted)
     with pytest.raises(KeyboardInterrupt):
         logesp.logsumexp_k(np.lib.stride_tricks.sliding_window_view(np.ones(10**5, "f4"), 1000), 5)
     assert len(jobs) == 1

@@ -10,6 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import logesp
 from logesp._dispatch import find
 from logesp._methods.torch import kernels, spectrum
+from logesp._problem import Problem
+from logesp._quantities import HESSIAN, LOSS, LOSS_HESSIAN, F
 from logesp_verify.candidates.methods import from_method
 from logesp_verify.gpu import accuracy
 from logesp_verify.support.device_memory import cpu_tensor_peak
@@ -52,13 +54,17 @@ def test_a_training_step_takes_at_most_six_times_the_scores(shape, tau):
 def test_at_most_150_operations_at_k_5(shape, dtype):
     scores, labels = normal(*shape, dtype=dtype), torch.zeros(shape[0], dtype=torch.int64)
     for tau in (1.0, 5e-324):
-        assert 50 < operations(partial(kernels.topk_loss, scores, labels, 5, tau, 1.0, True)) <= 150
-        assert 50 < operations(partial(kernels.logsumexp_k, scores, 5, tau, True)) <= 150
+        assert (
+            50
+            < operations(partial(kernels.topk_loss, Problem(LOSS, scores, 5, tau, True, 1.0, labels)))
+            <= 150
+        )
+        assert 50 < operations(partial(kernels.logsumexp_k, Problem(F, scores, 5, tau, True))) <= 150
 
 
 def test_the_count_sees_inside_the_operators():
     scores = normal(4, 100)
-    inside = operations(partial(kernels.logsumexp_k, scores, 5, 1.0, True))
+    inside = operations(partial(kernels.logsumexp_k, Problem(F, scores, 5, 1.0, True)))
     assert abs(operations(partial(logesp.softmax_k, scores, 5, method="torch")) - inside) < 10
 
 
@@ -74,9 +80,9 @@ def test_whole_rows_stay_in_float32(k, tau):
             return result
 
     with Doubles():
-        kernels.topk_loss(scores, torch.tensor([0, 1]), k, tau, 1.0, True)
-        kernels.logsumexp_k(scores, k, tau, True)
-        kernels.hessian_k(scores, scores, k, tau, False)
+        kernels.topk_loss(Problem(LOSS, scores, k, tau, True, 1.0, torch.tensor([0, 1])))
+        kernels.logsumexp_k(Problem(F, scores, k, tau, True))
+        kernels.hessian_k(Problem(HESSIAN, scores, k, tau, vector=scores))
     assert 0 < max(sizes) < 1000
 
 
@@ -85,10 +91,12 @@ def test_chunks_give_what_the_whole_batch_does(monkeypatch, top):
     scores, labels, k = normal(37, 60, dtype=torch.float64), torch.arange(37), np.arange(37) % top + 1
 
     def results():
-        yield from kernels.topk_loss(scores, labels, k, 0.3, 1.0, True)
-        yield kernels.logsumexp_k(scores, k - 1, 0.3, False)[0]
-        yield kernels.hessian_k(scores, scores.cos(), k - 1, 0.3, False)[0]
-        yield kernels.topk_loss_hessian(scores, labels, scores.cos(), k, 0.3, 1.0, False)[0]
+        yield from kernels.topk_loss(Problem(LOSS, scores, k, 0.3, True, 1.0, labels))
+        yield kernels.logsumexp_k(Problem(F, scores, k - 1, 0.3, False))[0]
+        yield kernels.hessian_k(Problem(HESSIAN, scores, k - 1, 0.3, vector=scores.cos()))[0]
+        yield kernels.topk_loss_hessian(
+            Problem(LOSS_HESSIAN, scores, k, 0.3, False, 1.0, labels, scores.cos())
+        )[0]
 
     whole = [*results()]
     monkeypatch.setattr(kernels, "_WORKING_BYTES", 50_000)

@@ -1,20 +1,20 @@
 import json
+from dataclasses import replace
 
-from logesp import _dispatch
+import logesp
 from logesp_verify.cli import main
 
 
-def test_progress_and_json(capsys):
+def test_it_has_nothing_to_do(capsys):
     assert main(["warmup", "--dtype", "float32"]) == 0
-    *steps, last = capsys.readouterr().out.splitlines()
-    assert steps[0].startswith(f"[1/{len(steps)}] float32, short rows")
-    assert main(["warmup", "--dtype", "float32", "--json"]) == 0
+    assert "Nothing needs compiling" in capsys.readouterr().out
+    assert main(["warmup", "--json"]) == 0
     document = json.loads(capsys.readouterr().out)
-    assert (document["kind"], document["kept"], len(document["kernels"])) == ("warmup", True, len(steps))
-    assert document["kernels"][0]["folder"] in last
+    assert (document["kind"], document["kept"], document["why_unavailable"]) == ("warmup", True, None)
 
 
-def test_it_fails_if_nothing_can_be_kept(capsys, monkeypatch):
-    monkeypatch.setattr(_dispatch, "compilations", lambda dtypes: [("float32, short rows", lambda: None)])
-    assert main(["warmup"]) == 1
-    assert "NUMBA_CACHE_DIR" in capsys.readouterr().err
+def test_it_says_why_the_kernels_do_not_load(capsys, monkeypatch):
+    methods = [replace(method, hardware_fault=lambda: "no library") for method in logesp.methods()]
+    monkeypatch.setattr(logesp, "methods", lambda: methods)
+    assert main(["warmup"]) == 0
+    assert "no library" in capsys.readouterr().err

@@ -80,11 +80,11 @@ def test_the_fastest_accurate_method_wins_and_the_rest_are_explained(machine):
     machine.plant("steady", 3e-3)
     machine.plant("quick", 1e-3, compiling=12)
     machine.plant("sloppy", 1e-6, functions=off_by(grad=1e-9))
-    machine.plant("heavy", 1e-6, needs=("numba",))
+    machine.plant("heavy", 1e-6, needs=("cupy",))
     machine.plant("absent", 1e-6, unavailable="no such device")
     machine.plant("choosy", 1e-6, refusal=lambda n, k: "not today")
     machine.plant("broken", lambda *size: 1 / 0)
-    document, entries = machine.pick(without=["numba"])
+    document, entries = machine.pick(without=["cupy"])
     assert (document.method, document.tied_with) == ("quick", [])
     assert list(entries)[:2] == ["quick", "steady"]
     statuses = [entry.status for entry in entries.values()]
@@ -98,7 +98,7 @@ def test_the_fastest_accurate_method_wins_and_the_rest_are_explained(machine):
 
 @pytest.fixture
 def three_kinds(machine):
-    machine.plant("compiled", 1e-3, loading=1.1, compiling=9, needs=("numba",))
+    machine.plant("compiled", 1e-3, loading=1.1, compiling=9, needs=("cupy",))
     machine.plant("plain", 11e-3, loading=0.1)
     machine.plant("file", 21e-3, loading=0.0, kind="single_file")
     machine.plant("dominated", 31e-3, loading=2.0, needs=("torch",), kind="single_file")
@@ -124,7 +124,7 @@ def test_three_choices_and_where_they_break_even(three_kinds):
     text = " ".join(render(document).split())
     for words in (
         "compiles for 9 s once",
-        "needs logesp and numba",
+        "needs logesp and cupy",
         "needs numpy alone",
         "use(plain)",
         "use(file)",
@@ -173,7 +173,7 @@ def test_without_calls_the_recommendation_can_be_passed_as_a_method(three_kinds)
 
 def test_a_lighter_choice_is_timed_however_far_behind_it_is(machine, monkeypatch):
     monkeypatch.setattr(ladder, "MAX_SCORES", 2**20)
-    machine.plant("compiled", lambda rows, n, k: 1e-9 * rows * n, needs=("numba",))
+    machine.plant("compiled", lambda rows, n, k: 1e-9 * rows * n, needs=("cupy",))
     machine.plant("plain", lambda rows, n, k: 1e-6 * rows * n)
     machine.plant("file", lambda rows, n, k: 1e-4 * rows * n, kind="single_file")
     machine.plant("worse", lambda rows, n, k: 1e-4 * rows * n)
@@ -185,7 +185,7 @@ def test_a_lighter_choice_is_timed_however_far_behind_it_is(machine, monkeypatch
 def test_compiling_for_a_longer_row_is_no_part_of_the_time(machine):
     compiling = [30.0]
     machine.plant(
-        "compiled", lambda rows, n, k: compiling.pop() if n > 256 and compiling else 1e-3, needs=("numba",)
+        "compiled", lambda rows, n, k: compiling.pop() if n > 256 and compiling else 1e-3, needs=("cupy",)
     )
     assert machine.pick(Workload(64, 1000, 5))[1]["compiled"].seconds == pytest.approx(1e-3)
 
@@ -205,7 +205,7 @@ def test_a_start_up_that_fails_is_shown_as_failed(three_kinds):
 def test_what_was_not_asked_for_and_not_run_is_left_off_the_screen(capsys):
     command = "pick --n 100 --k 9 --tau 1 --without numba torch scipy"
     assert main(command.split()) == 0
-    assert not {"naive", "cupy", "simd", "refused", "excluded"} & set(capsys.readouterr().out.split())
+    assert not {"naive", "cupy", "torch", "refused", "excluded"} & set(capsys.readouterr().out.split())
     assert main(f"{command} --method naive sequential".split()) == 0
     assert "naive: refused" in capsys.readouterr().out
 

@@ -132,10 +132,10 @@ def test_a_function_written_for_one_n_and_k_qualifies(pick):
 
 
 def test_compiling_is_measured_with_an_empty_cache_and_only_once(private_folder, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", "warm")
-    line = "import os; open('log', 'a').write(os.environ['NUMBA_CACHE_DIR'] + '\\n')"
+    monkeypatch.setenv("CUPY_CACHE_DIR", "warm")
+    line = "import os; open('log', 'a').write(os.environ['CUPY_CACHE_DIR'] + '\\n')"
     for _ in range(2):
-        start_up.measure_start_ups([planted("compiled", line, ("numba",))], Ladder(Workload(2, 9, 2)))
+        start_up.measure_start_ups([planted("compiled", line, ("cupy",))], Ladder(Workload(2, 9, 2)))
     assert [folder == "warm" for folder in Path("log").read_text().split()[::2]] == [True, False, True]
 
 

@@ -126,8 +126,8 @@ def _check_backward(quantity: str, value_only: bool, without: list[str]) -> None
 
 
 def _packages(names: list[str]) -> list[str]:
-    """The names in lower case, once it is sure that each is a package that some method needs."""
-    known = sorted({package for method in logesp.methods() for package in method.needs})
+    """The names in lower case, once it is sure that each is a package that some method needs or did."""
+    known = sorted({package for method in logesp.methods() for package in method.needs} | {"numba"})
     for name in names:
         if name.lower() not in known:
             raise UsageError(f"no method needs {name!r}; --without takes {', '.join(known)}")

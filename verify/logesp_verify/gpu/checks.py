@@ -11,7 +11,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import logesp
-from logesp._method import Array
+from logesp._problem import Array
 from logesp_verify.judging.quantities.sample import MAX_DEVIATIONS, deviations
 
 Check: TypeAlias = Callable[[], object]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import logesp
-from logesp._method import Array
+from logesp._problem import Array
 from logesp_verify.gpu.checks import PATHS, Check, Skipped, normal_scores
 from logesp_verify.support.device_memory import cuda_tensor_peak
 

@@ -22,7 +22,7 @@ from logesp_verify.reference.cache import cached_numbers
 from logesp_verify.support import machine
 
 #: The packages that compile kernels, and the variables that say where they keep them.
-COMPILERS = {"numba": "NUMBA_CACHE_DIR", "cupy": "CUPY_CACHE_DIR"}
+COMPILERS = {"cupy": "CUPY_CACHE_DIR"}
 #: A first run that takes longer has hung.
 PATIENCE_SECONDS = 120.0
 

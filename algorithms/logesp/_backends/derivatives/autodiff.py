@@ -4,11 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from logesp._method import Array, Result
-from logesp._quantities import Query
+from logesp._problem import Array, Problem, Result
 
-#: ``solve(rows, query, want_grad)``, differentiable in the rows alone.
-Solve: TypeAlias = Callable[[Array, Query, bool], Result]
+#: It is differentiable in the rows alone.
+Solve: TypeAlias = Callable[[Problem], Result]
 
 
 class Autodiff(ABC):

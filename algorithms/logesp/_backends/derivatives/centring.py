@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 from logesp._backends.derivatives.autodiff import Autodiff, Solve
-from logesp._method import Array
-from logesp._quantities import F, Query
+from logesp._problem import Array, Problem
+from logesp._quantities import F
 
 #: e to minus this is 0 in double.
 FAR = 800.0
@@ -22,7 +22,7 @@ class Split(NamedTuple):
 
 def split_at(ad: Autodiff, solve: Solve, rows: Array, k: Any) -> Split:
     xp, rows = ad.xp, ad.constant(rows)
-    shares: Any = solve(rows, Query(F, k, 0.0), True)[1]
+    shares: Any = solve(Problem(F, rows, k, 0.0, True))[1]
     centre = xp.amin(xp.where(shares > 0, rows, math.inf), 1)[:, None]
     return Split(xp.where(xp.isfinite(centre), centre, 0.0), shares)
 

@@ -19,7 +19,7 @@ from logesp._backends.dtensor.rows import Place, Rows, as_scores, replicated
 from logesp._backends.torch import draws
 from logesp._backends.torch.tensors import OPERATIONS as TENSORS
 from logesp._backends.torch.tensors import Tensors
-from logesp._quantities import Operand, Query
+from logesp._problem import Operand, Problem
 
 
 class _DTensors(Tensors):
@@ -34,26 +34,16 @@ class _DTensors(Tensors):
         return result.redistribute(placements=like.placements) if array.shape == like.shape else result
 
     def solve_shards(
-        self,
-        solve: Callable[[Tensor, Query], Any],
-        scores: DTensor,
-        query: Query,
-        axis: Any,
-        form: Form,
-        method: str,
+        self, solve: Callable[[Problem], Any], given: Problem, axis: Any, form: Form, method: str
     ) -> Any:
-        rows, quantity = Rows(scores, axis), query.quantity
-        k, operands = self._checked(rows, query)
-        self._check_limits(rows, k, query.tau, form, method)
-        places = [as_scores if kind.per_score else rows.in_batch for kind in quantity.operands]
-        own = Query(
-            quantity,
-            _local(rows, k, rows.in_batch),
-            _local(rows, query.tau, as_scores),
-            tuple([rows.local(each, place) for each, place in zip(operands, places, strict=True)]),
-            tuple([_local(rows, each, as_scores) for each in query.parameters]),
-        )
-        results = solve(rows.local(scores, as_scores), own)
+        rows = Rows(given.rows, axis)
+        k, operands = self._checked(rows, given)
+        self._check_limits(rows, k, given.tau, form, method)
+        places = [as_scores if kind.per_score else rows.in_batch for kind in given.quantity.operands]
+        k, tau = _local(rows, k, rows.in_batch), _local(rows, given.tau, as_scores)
+        operands = [rows.local(each, place) for each, place in zip(operands, places, strict=True)]
+        alpha, scores = _local(rows, given.alpha, as_scores), rows.local(given.rows, as_scores)
+        results = solve(given.with_arrays(scores, operands, k=k, tau=tau, alpha=alpha))
         value, grad = results if isinstance(results, tuple) else (results, None)
         if form == "scores":
             value = rows.by_score(value)
@@ -64,17 +54,17 @@ class _DTensors(Tensors):
         return value if grad is None else (value, rows.by_score(grad))
 
     def sample_shards(
-        self, draw: Callable[..., Tensor], scores: DTensor, query: Query, axis: Any, size: Any, rng: Any
+        self, draw: Callable[..., Tensor], given: Problem, axis: Any, size: Any, rng: Any
     ) -> Tensor:
-        rows = Rows(scores, axis)
-        k = self._checked(rows, query)[0]
+        scores, rows = given.rows, Rows(given.rows, axis)
+        k = self._checked(rows, given)[0]
         shape = (*size, *np.broadcast_shapes(rows.batch, () if isinstance(k, int) else k.shape))
         local, k = rows.local(scores.detach(), as_scores), _local(rows, k, rows.in_batch)
         _refuse_rows_without_draws(rows, rows.classes.merged(TENSORS, "scores", local), k)
         # Each rank has its own generator, so the first one's seeds serve all.
         seeds = distribute_tensor(draws.seeds_of(rng, shape), rows.mesh)
         return rows.by_score(
-            draw(local, k, self.whole(query.tau), draws.Seeds(rows.local(seeds, rows.in_batch)))
+            draw(local, k, self.whole(given.tau), draws.Seeds(rows.local(seeds, rows.in_batch)))
         )
 
     def _check_limits(self, rows: Rows, k: Any, tau: Any, form: Form, method: str) -> None:
@@ -87,15 +77,15 @@ class _DTensors(Tensors):
             orders = k if isinstance(k, int) else k.numpy(force=True).ravel()
             _dispatch.check_limits(method, n, orders, self.whole(tau))
 
-    def _checked(self, rows: Rows, query: Query) -> tuple[Any, list[Tensor]]:
+    def _checked(self, rows: Rows, problem: Problem) -> tuple[Any, list[Tensor]]:
         """k and the operands, as tensors. Those with an entry for each row are small, and are gathered."""
-        n, quantity = math.prod(rows.classes.lengths), query.quantity
+        n, quantity = math.prod(rows.classes.lengths), problem.quantity
         can_read = not torch.compiler.is_compiling()
-        k = TENSORS.orders(self.whole(query.k), n, quantity.lowest_k)
+        k = TENSORS.orders(self.whole(problem.k), n, quantity.lowest_k)
         operands, by_row = [], [] if isinstance(k, int) else [("k", k)]
         if can_read:
             _validate.orders(k, n, quantity.lowest_k)
-        for kind, given in zip(quantity.operands, query.operands, strict=True):
+        for kind, given in zip(quantity.operands, problem.operands, strict=True):
             if kind.check:
                 operands.append(array := TENSORS.integers(kind.name, kind.check, self.whole(given), n))
                 by_row.append((kind.name, array))

@@ -12,8 +12,8 @@ from logesp._backends import draws
 from logesp._backends.base import Form, Operations
 from logesp._backends.jax import explicit_axes, host, rules  # noqa: F401  (``rules`` registers them.)
 from logesp._backends.jax.primitive import placed, solve
-from logesp._method import Array, Result
-from logesp._quantities import SAMPLE, Query
+from logesp._problem import Array, Problem, Result
+from logesp._quantities import SAMPLE
 
 
 def _is_traced(value: Any) -> bool:
@@ -68,13 +68,12 @@ class _Jax(Operations):
     def move_axis(self, array: Array, source: int, destination: int) -> Array:
         return (np if isinstance(array, np.ndarray) else jnp).moveaxis(array, source, destination)
 
-    def solve(self, method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-        return solve(method, rows, query, want_grad)
+    solve = staticmethod(solve)
 
-    def solve_empty(self, rows: Array, query: Query, want_grad: bool) -> Result:
-        if query.quantity.per_score:
-            return rows, None
-        return rows.sum(-1), rows if want_grad else None
+    def solve_empty(self, method: str, problem: Problem) -> Result:
+        if problem.quantity.per_score:
+            return problem.rows, None
+        return problem.rows.sum(-1), problem.rows if problem.want_grad else None
 
     def sample(self, scores: Array, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str) -> Array:
         is_traced = any(map(_is_traced, (scores, k, tau, rng)))
@@ -94,7 +93,7 @@ class _Jax(Operations):
             return jnp.zeros(whole, bool)
         rows = jnp.broadcast_to(scores, whole).reshape(-1, whole[-1])
         orders: Any = k if isinstance(k, int) else jnp.broadcast_to(k, shape).reshape(-1)
-        return solve(method, rows, Query(SAMPLE, orders, tau, (halves.reshape(-1, 2),)), False)[0].reshape(
+        return solve(method, Problem(SAMPLE, rows, orders, tau, seeds=halves.reshape(-1, 2)))[0].reshape(
             whole
         )
 
@@ -102,17 +101,18 @@ class _Jax(Operations):
         return bool(explicit_axes.mesh_of(scores).explicit_axes)
 
     def solve_shards(
-        self, solve: Callable[..., Any], scores: Array, query: Query, axis: Any, form: Form, method: str
+        self, solve: Callable[[Problem], Any], given: Problem, axis: Any, form: Form, method: str
     ) -> Any:
-        def with_auto_axes(rows: Array, *arguments: Any) -> Any:
-            return solve(rows, Query(query.quantity, *arguments))
+        def with_auto_axes(rows: Array, operands: list[Any], k: Any, tau: Any, alpha: Any) -> Any:
+            return solve(given.with_arrays(rows, operands, k=k, tau=tau, alpha=alpha))
 
-        return explicit_axes.call(with_auto_axes, scores, query[1:], axis, form)
+        others = given.operands, given.k, given.tau, given.alpha
+        return explicit_axes.call(with_auto_axes, given.rows, others, axis, form)
 
     def sample_shards(
-        self, draw: Callable[..., Array], scores: Array, query: Query, axis: Any, size: Any, rng: Any
+        self, draw: Callable[..., Array], given: Problem, axis: Any, size: Any, rng: Any
     ) -> Array:
-        return explicit_axes.call(draw, scores, (query.k, query.tau, rng), axis, "scores")
+        return explicit_axes.call(draw, given.rows, (given.k, given.tau, rng), axis, "scores")
 
     def result(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else array.astype(dtype)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from logesp._backends.derivatives.autodiff import Autodiff
-from logesp._method import Array
+from logesp._problem import Array
 
 
 class _Jax(Autodiff):

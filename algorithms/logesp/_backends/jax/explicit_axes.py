@@ -13,7 +13,7 @@ from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
 from logesp._backends.axes import Axes
 from logesp._backends.base import Form
-from logesp._method import Array
+from logesp._problem import Array
 
 
 def mesh_of(scores: Array) -> Any:

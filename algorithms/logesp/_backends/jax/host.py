@@ -9,8 +9,8 @@ import numpy as np
 
 from logesp import _dispatch, _validate
 from logesp._backends import draws
-from logesp._method import Array
-from logesp._quantities import SAMPLE, Query
+from logesp._problem import Array, Problem
+from logesp._quantities import SAMPLE
 
 _LIBC = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
 #: More than any platform's fenv_t.
@@ -31,19 +31,16 @@ def with_subnormals() -> Iterator[None]:
         _LIBC.fesetenv(theirs)
 
 
-def solve(method: str, rows: Array, query: Query, want_grad: bool) -> list[Array]:
+def solve(method: str, problem: Problem) -> list[Array]:
     """The value and, if it is wanted, the gradient. Whatever was traced is checked here."""
-    quantity, n = query.quantity, rows.shape[1]
-    k, tau = _validate.orders(query.k, n, quantity.lowest_k), _validate.temperature(query.tau)
+    quantity, rows = problem.quantity, problem.rows
+    k, tau = _validate.orders(problem.k, rows.shape[1], quantity.lowest_k), _validate.temperature(problem.tau)
     if quantity is SAMPLE:
-        return [draws.on_host(rows, k, tau, joined(query.operands[0]), method)]
-    parameters = tuple(map(_validate.finite_number, quantity.parameters, query.parameters))
-    pairs = zip(quantity.operands, query.operands, strict=True)
-    operands = tuple(kind.check(array, n) if kind.check else array for kind, array in pairs)
-    value, grad = _dispatch.solve_from_host(
-        method, rows, Query(quantity, k, tau, operands, parameters), want_grad
-    )
-    return [value, grad] if want_grad else [value]
+        return [draws.on_host(rows, k, tau, joined(problem.seeds), method)]
+    problem = problem.changed(k=k, tau=tau, alpha=_validate.finite_number("alpha", problem.alpha))
+    problem.check_operands()
+    value, grad = _dispatch.solve(method, problem)
+    return [value, grad] if problem.want_grad else [value]
 
 
 def joined(halves: Array) -> Array:

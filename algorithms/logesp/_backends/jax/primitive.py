@@ -12,9 +12,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
 from logesp._backends.jax import host
-from logesp._method import Array, Result
 from logesp._methods.jax import METHOD, kernels
-from logesp._quantities import QUANTITIES, SAMPLE, Quantity, Query
+from logesp._problem import Array, Problem, Quantity, Result
+from logesp._quantities import QUANTITIES, SAMPLE
 
 SOLVE = Primitive("logesp")
 SOLVE.multiple_results = True
@@ -26,7 +26,7 @@ class Call(NamedTuple):
     name: str
     method: str
     want_grad: bool
-    #: k, τ and the parameters, with None for each that is an argument.
+    #: k, τ and α, with None for each that is an argument.
     numbers: tuple[Any, ...]
 
     @property
@@ -35,22 +35,22 @@ class Call(NamedTuple):
 
     @property
     def by_row(self) -> int:
-        """How many of the first arguments have an entry for each row. The rest are τ and the parameters."""
+        """How many of the first arguments have an entry for each row. The rest are τ and α."""
         return 1 + len(self.quantity.operands) + (self.numbers[0] is None)
 
-    def unpack(self, arguments: Sequence[Any]) -> tuple[Array, Query]:
+    def unpack(self, arguments: Sequence[Any]) -> Problem:
         rest = iter(arguments)
         rows, *operands = (next(rest) for _ in range(1 + len(self.quantity.operands)))
-        k, tau, *parameters = (next(rest) if number is None else number for number in self.numbers)
-        return rows, Query(self.quantity, k, tau, tuple(operands), tuple(parameters))
+        k, tau, alpha = (next(rest) if number is None else number for number in self.numbers)
+        return Problem(self.quantity, rows, k, tau, self.want_grad, alpha).with_arrays(rows, operands)
 
 
-def solve(method: str, rows: Array, query: Query, want_grad: bool) -> Result:
-    numbers = (query.k, query.tau, *query.parameters)
+def solve(method: str, problem: Problem) -> Result:
+    numbers = problem.k, problem.tau, problem.alpha
     static = tuple(number if isinstance(number, int | float) else None for number in numbers)
     arrays = (number for number, own in zip(numbers, static, strict=True) if own is None)
-    call = Call(query.quantity.name, method, want_grad, static)
-    arguments = [rows, *map(jnp.asarray, (*query.operands, *arrays))]
+    call = Call(problem.quantity.name, method, problem.want_grad, static)
+    arguments = [problem.rows, *map(jnp.asarray, (*problem.operands, *arrays))]
     if jax.sharding.get_abstract_mesh().manual_axes:
         # Under shard_map each must vary over every axis that another does. Any of JAX's own operations sees
         # to that, and the compiler drops this one.
@@ -69,15 +69,11 @@ def placed(array: Array, like: Any) -> Array:
 
 
 def _on_host(call: Call, *arguments: Array) -> list[Array]:
-    rows, query = call.unpack([np.asarray(each) for each in arguments])
-    return host.solve(call.method, rows, query, call.want_grad)
+    return host.solve(call.method, call.unpack([np.asarray(each) for each in arguments]))
 
 
 def in_plain_operations(*arguments: Array, call: Call) -> list[Array]:
-    rows, query = call.unpack(arguments)
-    return kernels.solve(
-        call.name, rows, query.operands, query.k, (query.tau, *query.parameters), call.want_grad
-    )
+    return kernels.solve(call.unpack(arguments))
 
 
 def _run(*arguments: Array, call: Call) -> list[Array]:

@@ -12,8 +12,8 @@ from logesp._backends.derivatives.distribution import variation_of
 from logesp._backends.derivatives.learning import solve_with_derivatives
 from logesp._backends.jax.autodiff import AUTODIFF
 from logesp._backends.jax.primitive import SOLVE, Call, in_plain_operations, solve
-from logesp._method import Array
-from logesp._quantities import HESSIAN, LOG_PROB, LOSS_HESSIAN, SAMPLE, Query
+from logesp._problem import Array, Problem
+from logesp._quantities import HESSIAN, LOG_PROB, LOSS_HESSIAN, SAMPLE
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> tuple[Any, Any]:
@@ -26,26 +26,30 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> tu
     if any(moves[call.by_row :]):
         return _jvp_in(moves, partial(_with_learned_numbers, call, moves), primals, tangents)
 
-    (rows, query), direction = call.unpack(primals), ad.instantiate_zeros(tangents[0])
+    problem, direction = call.unpack(primals), ad.instantiate_zeros(tangents[0])
     if not quantity.has_gradient:
-        formula = partial(variation_of, AUTODIFF, partial(solve, call.method), query=query)
-        return SOLVE.bind(*primals, call=call), [jax.jvp(formula, (rows,), (direction,))[1]]
-    value, grad = solve(call.method, rows, query, True)
+
+        def formula(rows: Array) -> Array:
+            return variation_of(AUTODIFF, partial(solve, call.method), problem.changed(rows=rows))
+
+        return SOLVE.bind(*primals, call=call), [jax.jvp(formula, (problem.rows,), (direction,))[1]]
+    value, grad = solve(call.method, problem.changed(want_grad=True))
     change = (grad * direction).sum(1)
     if not call.want_grad:
         return [value], [change]
-    return [value, grad], [change, _hessian_times(call.method, rows, query, direction)]
+    return [value, grad], [change, _hessian_times(call.method, problem, direction)]
 
 
-def _hessian_times(method: str, rows: Array, query: Query, vector: Array) -> Array:
-    if query.quantity is not LOG_PROB:
-        query = query._replace(quantity=query.quantity.hessian, operands=(*query.operands, vector))  # type: ignore[arg-type]
-        return solve(method, rows, query, False)[0]
+def _hessian_times(method: str, problem: Problem, vector: Array) -> Array:
+    if problem.quantity is not LOG_PROB:
+        return solve(
+            method, problem.changed(quantity=problem.quantity.hessian, vector=vector, want_grad=False)
+        )[0]
     # That of −F/τ; or 0, if the subset holds a masked score.
-    chosen = query.operands[0].astype(bool)
-    product = solve(method, rows, Query(HESSIAN, chosen.sum(1), query.tau, (vector,)), False)[0]
+    rows, chosen = problem.rows, problem.chosen.astype(bool)
+    product = solve(method, Problem(HESSIAN, rows, chosen.sum(1), problem.tau, vector=vector))[0]
     is_possible = ~(chosen & (rows == -jnp.inf)).any(1, keepdims=True)
-    inverse = AUTODIFF.like(AUTODIFF.over_tau(jnp.ones(()), query.tau), rows)
+    inverse = AUTODIFF.like(AUTODIFF.over_tau(jnp.ones(()), problem.tau), rows)
     return product * jnp.where(is_possible & jnp.isfinite(inverse), -inverse, 0.0)
 
 
@@ -55,8 +59,9 @@ def _with_learned_numbers(call: Call, moves: Sequence[bool], *arguments: Array) 
     fixed = [
         AUTODIFF.constant(each) if own else each for each, own in zip(arguments, is_learned, strict=True)
     ]
-    (rows, query), in_rows = call.unpack(arguments), partial(solve, call.method)
-    results = solve_with_derivatives(AUTODIFF, in_rows, rows, query, call.unpack(fixed)[1], call.want_grad)
+    results = solve_with_derivatives(
+        AUTODIFF, partial(solve, call.method), call.unpack(arguments), call.unpack(fixed)
+    )
     return list(results[: 1 + call.want_grad])
 
 

@@ -1,145 +1,146 @@
 """Derivatives for results that were computed out of autograd's sight.
 
-The derivative of the value is the gradient that the method already gave. The derivative of that
-gradient is the Hessian's product, in ``hessian``.
+The derivative of the value is the gradient that the method already gave. The derivative of that gradient is
+the Hessian's product, in ``hessian``. One Function would do, but that which transforms and the compiler can
+follow has twice the overhead.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from logesp._backends.torch import internals, ops
 from logesp._backends.torch.context import is_differentiated, is_plain, refuse_nested_forward_mode
 from logesp._backends.torch.hessian import multiply, multiply_eagerly
-from logesp._backends.torch.solve import HALVES, Settings, solve
-from logesp._method import ANY_LAYOUT
+from logesp._backends.torch.solve import HALVES, at_least_float, solve
+from logesp._problem import Problem
+
+#: Up to this many rows, Python's own sum of a list is quicker than one call of torch.
+_SMALL_BATCH = 128
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
-class _Gradient(torch.autograd.Function):
-    """Passes on a gradient as a function of the scores."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(scores: Tensor, grad: Tensor, *problem: Any) -> Tensor:
-        return grad.clone()
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        scores, _, operand, orders, numbers, ctx.k, ctx.method, ctx.quantity = inputs
-        ctx.save_for_backward(scores, operand, orders, numbers)
-        ctx.save_for_forward(scores, operand, orders, numbers)
-
-    @staticmethod
-    def backward(ctx: Any, vector: Tensor) -> Any:
-        return _Gradient.jvp(ctx, vector), *[None] * 7
-
-    @staticmethod
-    def jvp(ctx: Any, vector: Tensor, *unused: Any) -> Tensor:
-        scores, operand, orders, numbers = ctx.saved_tensors
-        return multiply(scores, operand, orders, ctx.k, numbers, ctx.method, vector, ctx.quantity)
-
-
-class _Value(torch.autograd.Function):
-    """Passes on a value as a function of the scores."""
+class _Traceable(torch.autograd.Function):
+    """Passes on the value, or without one the gradient, as a function of the operators' arguments."""
 
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(scores: Tensor, value: Tensor, grad: Tensor, *problem: Any) -> Tensor:
-        return value.clone()
+    def forward(value: Tensor | None, grad: Tensor, *arguments: Any) -> Tensor:
+        return (grad if value is None else value).clone()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        scores, _, *tensors, ctx.k, ctx.method, ctx.quantity = inputs
-        ctx.save_for_backward(scores, *tensors)
-        ctx.save_for_forward(scores, *tensors)
+        value, grad, scores, operand, orders, ctx.k, numbers, ctx.method, ctx.quantity = inputs
+        saved = None if value is None else grad, scores, operand, orders, numbers
+        ctx.save_for_backward(*saved)
+        ctx.save_for_forward(*saved)
 
     @staticmethod
-    def gradient(ctx: Any) -> Tensor:
-        saved = ctx.saved_tensors
-        return _attach_gradient(*saved, ctx.k, ctx.method, ctx.quantity) if is_differentiated() else saved[1]
+    def derivative(ctx: Any, vector: Tensor, is_backward: bool) -> Tensor:
+        grad, scores, operand, orders, numbers = ctx.saved_tensors
+        arguments = scores, operand, orders, ctx.k, numbers, ctx.method, ctx.quantity
+        if grad is None:
+            return multiply(vector, *arguments)
+        grad = _attach(None, grad, *arguments) if is_differentiated() else grad
+        return vector[:, None] * grad if is_backward else (vector.to(grad.dtype) * grad).sum(-1)
 
     @staticmethod
-    def backward(ctx: Any, weight: Tensor) -> Any:
-        return weight[:, None] * _Value.gradient(ctx), *[None] * 8
+    def backward(ctx: Any, incoming: Tensor) -> Any:
+        return None, None, _Traceable.derivative(ctx, incoming, True), *[None] * 6
 
     @staticmethod
-    def jvp(ctx: Any, vector: Tensor, *unused: Any) -> Tensor:
-        grad = _Value.gradient(ctx)
-        return (vector.to(grad.dtype) * grad).sum(-1)
+    def jvp(ctx: Any, *tangents: Any) -> Tensor:
+        return _Traceable.derivative(ctx, tangents[2], False)
 
 
-class _EagerValue(torch.autograd.Function):
-    """The value in an ordinary training step, at half the overhead of ``_Value``.
+class _Eager(torch.autograd.Function):
+    """The value, the sum of the values, or the gradient alone, in an ordinary training step.
 
     In half precision the backward pass finds the gradient itself. One that was saved would be rounded twice,
     and in float16 would underflow before a loss's scale could lift it.
     """
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings]) -> Tensor:
-        want_grad = ANY_LAYOUT if scores.ndim > 2 else scores.dtype not in HALVES
-        value, grad = solve(scores.detach(), *problem, want_grad)
-        ctx.save_for_backward(scores, grad, *problem[:2])
-        ctx.settings = problem[2]
-        return value.clone()
+    def forward(ctx: Any, scores: Tensor, method: str, problem: Problem) -> Any:
+        keeps_grad, is_stack = problem.want_value and scores.dtype not in HALVES, scores.ndim > 2
+        if keeps_grad:
+            problem = problem.changed(want_grad=True, keeps_layout=is_stack or bool(problem.divisor))
+        value, grad = solve(method, problem)
+        # A caller may go on to overwrite images. Of a sum, only a second derivative needs them.
+        ctx.images = (scores, internals.version(scores)) if is_stack and problem.divisor else None
+        orders = None if isinstance(problem.k, int) else problem.k
+        ctx.save_for_backward(
+            grad if keeps_grad else None, None if ctx.images else scores, orders, *problem.operands
+        )
+        ctx.method, ctx.problem = method, problem.changed(rows=None, labels=None, chosen=None)
+        if not problem.want_value:
+            return grad
+        return _divided_sum(value, problem.divisor) if problem.divisor else value.clone()
 
     @staticmethod
-    def backward(ctx: Any, weight: Tensor) -> Any:
-        scores, grad, operand, orders = ctx.saved_tensors
-        if grad is None:
-            if is_plain(weight) and not (is_differentiated() or internals.is_batched(weight)):
-                return solve(scores.detach(), operand, orders, ctx.settings, True, weight)[1], None
-            scores = scores.float()
-            grad = solve(scores.detach(), operand, orders, ctx.settings, True)[1]
-        if torch.is_grad_enabled():
-            quantity, k, _, _, method = ctx.settings
-            grad = _attach_gradient(
-                scores, grad, operand, orders, ops.pack(ctx.settings), k, method, quantity
-            )
-        weight = weight.reshape(*grad.shape[:-1], 1)
+    def saved_problem(ctx: Any, scores: Any, orders: Tensor | None, *operands: Tensor) -> Problem:
+        if ctx.images and internals.version(scores := ctx.images[0]) != ctx.images[1]:
+            raise RuntimeError("a second derivative of the loss needs its input, which was modified in place")
+        problem: Problem = ctx.problem
+        return problem.with_arrays(scores, operands, k=problem.k if orders is None else orders, divisor=None)
+
+    @staticmethod
+    def backward(ctx: Any, incoming: Tensor) -> Any:
+        (grad, *saved), method, divisor = ctx.saved_tensors, ctx.method, ctx.problem.divisor
+        if not ctx.problem.want_value:
+            return multiply_eagerly(method, _Eager.saved_problem(ctx, *saved), incoming), None, None
+        is_last = internals.may_overwrite_saved_tensors(incoming) and not is_differentiated()
+        if grad is None or torch.is_grad_enabled():
+            problem = _Eager.saved_problem(ctx, *saved).changed(want_grad=True)
+            if (
+                grad is None
+                and is_plain(incoming)
+                and not (is_differentiated() or internals.is_batched(incoming))
+            ):
+                return solve(method, problem.changed(factors=incoming))[1], None, None
+            grad = _differentiable_gradient(method, problem, None if divisor else grad)
+            grad = grad / divisor if divisor else grad
+        if is_last:
+            ctx.images = None
+        if not divisor:
+            incoming = incoming.reshape(*grad.shape[:-1], 1)
+        elif is_last and is_plain(incoming) and incoming.item() == 1:
+            return grad, None, None
         # Unless it is needed again, the saved gradient is scaled where it lies: no second array to fill.
-        spent = internals.may_overwrite_saved_tensors(weight) and not is_differentiated()
-        return grad.mul_(weight) if spent else grad * weight, None
+        return grad.mul_(incoming) if is_last else grad * incoming, None, None
 
 
-class _EagerGradient(torch.autograd.Function):
-    """The gradient alone in an ordinary training step. Nothing is copied, and only the scores are kept."""
-
-    @staticmethod
-    def forward(ctx: Any, scores: Tensor, problem: tuple[Any, Any, Settings]) -> Any:
-        ctx.save_for_backward(scores, *problem[:2])
-        ctx.settings = problem[2]
-        return solve(scores.detach(), *problem, True)[1]
-
-    @staticmethod
-    def backward(ctx: Any, vector: Tensor) -> Any:
-        scores, operand, orders = ctx.saved_tensors
-        return multiply_eagerly(scores, operand, orders, ctx.settings, vector), None
+def _divided_sum(values: Tensor, divisor: float) -> Tensor:
+    """Added up in double, and rounded once."""
+    total = sum(values.tolist()) if len(values) <= _SMALL_BATCH else values.sum(dtype=torch.float64).item()
+    if values.dtype == torch.float64:
+        return torch.from_numpy(np.array(total / divisor))
+    return torch.from_numpy(
+        np.array(math.inf if total / divisor > _LARGEST_FLOAT32 else total / divisor, np.float32)
+    )
 
 
-gradient_eagerly: Callable[..., Tensor] = _EagerGradient.apply
-_attach_gradient: Callable[..., Tensor] = _Gradient.apply
-_attach_value: Callable[..., Tensor] = _Value.apply
-solve_eagerly: Callable[..., Tensor] = _EagerValue.apply
+def _differentiable_gradient(method: str, problem: Problem, grad: Any) -> Tensor:
+    """It is found again if none is given."""
+    shape, problem = problem.rows.shape, problem.changed(rows=at_least_float(problem.rows))
+    grad = solve(method, problem)[1] if grad is None else grad
+    if not torch.is_grad_enabled():
+        return grad  # type: ignore[no-any-return]
+    return _attach(None, grad.reshape(-1, shape[-1]), *ops.arguments_of(method, problem)).view(shape)
 
 
-def solve_traceably(
-    scores: Tensor,
-    operand: Any,
-    orders: Any,
-    numbers: Tensor,
-    k: int,
-    method: str,
-    quantity: str,
-    return_grad: bool,
-) -> tuple[Tensor, Tensor]:
-    """The value and, if asked, the gradient, under any transform or compiler."""
+_attach: Callable[..., Tensor] = _Traceable.apply
+solve_eagerly: Callable[[Tensor, str, Problem], Tensor] = _Eager.apply
+
+
+def solve_traceably(want_grad: bool, scores: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    """The value and, if asked, the gradient of an operator's arguments, under any transform or compiler."""
     refuse_nested_forward_mode()
-    value, grad = torch.ops.logesp.solve(scores.detach(), operand, orders, k, numbers, method, quantity)
-    problem = operand, orders, numbers, k, method, quantity
-    value = _attach_value(scores, value, grad, *problem)
-    return value, _attach_gradient(scores, grad, *problem) if return_grad else grad
+    value, grad = torch.ops.logesp.solve(scores.detach(), *others)
+    value = _attach(value, grad, scores, *others)
+    return value, _attach(None, grad, scores, *others) if want_grad else grad

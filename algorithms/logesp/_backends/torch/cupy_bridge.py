@@ -12,7 +12,8 @@ from logesp import _dispatch, _validate
 from logesp._backends.torch import internals
 from logesp._method import is_installed
 from logesp._methods.cupy.variants import MAX_CLASSES
-from logesp._quantities import F, Query
+from logesp._problem import Problem, Result
+from logesp._quantities import F
 
 
 @dataclass(frozen=True)
@@ -40,22 +41,20 @@ def _works_on(device: int) -> bool:
     if torch.version.hip or not is_installed("cupy"):
         return False
     try:
-        solve(
-            "cupy", torch.zeros((1, 2), dtype=torch.float32, device=f"cuda:{device}"), Query(F, 1, 1.0), False
-        )
+        solve("cupy", Problem(F, torch.zeros((1, 2), dtype=torch.float32, device=f"cuda:{device}"), 1, 1.0))
     except Exception as error:
         _validate.warn(f"logesp uses method='torch', since CuPy failed: {error!r}")
         return False
     return True
 
 
-def solve(method: str, scores: Tensor, query: Query, want_grad: bool) -> tuple[Tensor, Tensor | None]:
+def solve(method: str, problem: Problem) -> Result:
     """The scores and the operands are on one CUDA device."""
     _dispatch.kernels_of(method)  # Says why, if CuPy is not there.
-    device = scores.get_device()
+    device = problem.rows.get_device()
     # With both libraries on one stream, neither waits.
     with _cupy().cuda.Device(device), _stream(device, internals.stream_handle(device)):
-        return _dispatch.solve(method, scores, query, want_grad)
+        return _dispatch.solve(method, problem)
 
 
 @cache

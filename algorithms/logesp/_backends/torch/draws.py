@@ -10,8 +10,6 @@ from logesp import _validate
 from logesp._backends import draws
 from logesp._backends.torch import cupy_bridge, ops
 from logesp._backends.torch.context import is_plain
-from logesp._backends.torch.solve import Settings
-from logesp._quantities import SAMPLE
 
 
 class Seeds(NamedTuple):
@@ -38,7 +36,7 @@ def sample(scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, m
         seeds = seeds_of(rng, shape, scores.device if method == "cupy" else "cpu")
     else:
         seeds = torch.arange(math.prod(shape), device="cpu").reshape(shape)
-    numbers = ops.pack(Settings(SAMPLE.name, k, tau, (), "auto"))
+    numbers = ops.packed(tau)
     operator = _sample if is_plain(scores) and not scores.is_meta else torch.ops.logesp.sample
     return operator(scores.detach(), seeds, orders, k, numbers, seed, method)
 

@@ -19,7 +19,7 @@ def _backward(ctx: Any, weight: Tensor | None, vector: Tensor | None) -> Any:
     total = torch.zeros_like(grad) if weight is None else weight[:, None] * grad
     if vector is not None:
         total = total + multiply(
-            scores, operand, orders, ctx.k, ctx.numbers, ctx.method, vector, ctx.quantity
+            vector, scores, operand, orders, ctx.k, ctx.numbers, ctx.method, ctx.quantity
         )
     return total, *[None] * 6
 

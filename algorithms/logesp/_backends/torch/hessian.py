@@ -9,8 +9,8 @@ from torch import Tensor
 
 from logesp._backends.torch import internals, ops
 from logesp._backends.torch.context import is_exporting, is_plain, is_recorded, refuse_nested_forward_mode
-from logesp._backends.torch.solve import Settings, at_least_float, hessian_product, plain_derivative
-from logesp._quantities import QUANTITIES
+from logesp._backends.torch.solve import at_least_float, hessian_product, plain_derivative
+from logesp._problem import Problem
 
 
 class Product(torch.autograd.Function):
@@ -37,16 +37,16 @@ class Product(torch.autograd.Function):
             )
         scores, operand, orders, numbers, vector = ctx.saved_tensors
         try:
-            settings = ops.unpack(operand, ctx.k, numbers, ctx.method, ctx.quantity)
+            problem = ops.unpacked(scores, operand, orders, ctx.k, numbers, ctx.method, ctx.quantity)[1]
         except RuntimeError as error:  # The numbers cannot be read.
             raise NotImplementedError("third derivatives are not available under vmap over τ or α") from error
         unmasked = (torch.where(scores == -math.inf, 0.0, each) for each in (direction, vector))
-        return plain_derivative(scores, operand, orders, settings, *unmasked)
+        return plain_derivative(problem, *unmasked)
 
     @staticmethod
     def along_vector(ctx: Any, direction: Tensor) -> Tensor:
         scores, operand, orders, numbers, _ = ctx.saved_tensors
-        return multiply(scores, operand, orders, ctx.k, numbers, ctx.method, direction, ctx.quantity)
+        return multiply(direction, scores, operand, orders, ctx.k, numbers, ctx.method, ctx.quantity)
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor | None) -> Any:
@@ -67,31 +67,19 @@ _VECTOR = 6
 _apply: Callable[..., Tensor] = Product.apply
 
 
-def multiply(
-    scores: Tensor,
-    operand: Any,
-    orders: Any,
-    k: int,
-    numbers: Tensor,
-    method: str,
-    vector: Tensor,
-    quantity: str = "",
-) -> Tensor:
-    """Under any transform or compiler."""
+def multiply(vector: Tensor, *arguments: Any) -> Tensor:
+    """Under any transform or compiler. It takes the arguments of the operator ``solve``."""
     refuse_nested_forward_mode()
-    scores, vector = at_least_float(scores), at_least_float(vector)
-    if scores.ndim > 2:  # The operator takes only matrices.
-        rows, flat = scores.flatten(0, 1), vector.reshape(-1, scores.shape[-1])
-        return multiply(rows, operand, orders, k, numbers, method, flat, quantity).view(scores.shape)
     apply = torch.ops.logesp.hessian_product_exported if is_exporting() else _apply
-    return apply(scores, operand, orders, k, numbers, method, vector, quantity)
+    return apply(*arguments[:_VECTOR], at_least_float(vector), *arguments[_VECTOR:])
 
 
-def multiply_eagerly(scores: Tensor, operand: Any, orders: Any, settings: Settings, vector: Tensor) -> Tensor:
+def multiply_eagerly(method: str, problem: Problem, vector: Tensor) -> Tensor:
     """With no operator or Function in between, where nothing is watching."""
+    scores = problem.rows
     is_direct = is_plain(scores) and is_plain(vector) and not internals.is_batched(vector)
-    if is_direct and not is_recorded(scores, vector) and QUANTITIES[settings.quantity].hessian:
-        return hessian_product(scores.detach(), operand, orders, settings, vector.detach())
-    return multiply(
-        scores, operand, orders, settings.k, ops.pack(settings), settings.method, vector, settings.quantity
+    if is_direct and not is_recorded(scores, vector) and problem.quantity.hessian:
+        return hessian_product(method, problem, vector)
+    return multiply(vector.reshape(-1, scores.shape[-1]), *ops.arguments_of(method, problem)).view(
+        scores.shape
     )

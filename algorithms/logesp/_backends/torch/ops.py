@@ -1,7 +1,7 @@
 """The kernels as opaque operators, which torch.compile and vmap can carry along.
 
 They have no derivatives of their own: ``register_autograd`` would give a silently zero forward mode.
-τ and the parameters travel in a tensor, so that a compiled loss is not compiled again whenever they change.
+τ and α travel in a tensor, so that a compiled loss is not compiled again whenever they change.
 Exported programs hold these operators by name, so an argument may only be added at the end, with a default.
 """
 
@@ -14,7 +14,8 @@ from torch import Tensor
 
 from logesp import _validate
 from logesp._backends.torch import internals
-from logesp._backends.torch.solve import Settings, hessian_product, listed, plain_derivative, solve
+from logesp._backends.torch.solve import at_least_float, hessian_product, listed, plain_derivative, solve
+from logesp._problem import Problem
 from logesp._quantities import LOSS, QUANTITIES, F
 
 #: ``labels`` is the operand of any quantity.
@@ -22,29 +23,50 @@ _ARGUMENTS = "Tensor scores, Tensor? labels, Tensor? orders, SymInt k, Tensor nu
 _QUANTITY = "str quantity=''"
 #: The place of the one tensor among them that is not one a row.
 NUMBERS = 4
-#: They read τ, the parameters and the orders on the host, so a CUDA graph would replay the values of its
+#: They read τ, α and the orders on the host, so a CUDA graph would replay the values of its
 #: capture. The tag is from torch 2.8; before that, the compiler makes no graph of code with a CPU tensor.
 _TAGS = (torch.Tag.cudagraph_unsafe,) if hasattr(torch.Tag, "cudagraph_unsafe") else ()
 
 
-def pack(settings: Settings) -> Tensor:
+def packed(*numbers: Any) -> Tensor:
     # Unlike torch.tensor, arithmetic does not make the compiler treat a float as a constant.
     one = torch.ones((), dtype=torch.float64, device="cpu")
-    return torch.stack([one * number for number in (settings.tau, *settings.parameters)])
+    return torch.stack([one * number for number in numbers])
 
 
-def unpack(operand: Tensor | None, k: int, numbers: Tensor, method: str, quantity: str = "") -> Settings:
+def arguments_of(method: str, problem: Problem) -> tuple[Any, ...]:
+    """Those of an operator, which takes only a matrix in float32 or float64."""
+    problem = problem.unstacked()
+    (operand,) = problem.operands or (None,)
+    orders, k = (problem.k, 0) if isinstance(problem.k, Tensor) else (None, problem.k)
+    return (
+        at_least_float(problem.rows),
+        operand,
+        orders,
+        k,
+        packed(*problem.numbers),
+        method,
+        problem.quantity.name,
+    )
+
+
+def unpacked(
+    scores: Tensor, operand: Any, orders: Any, k: int, numbers: Tensor, method: str, name: str = ""
+) -> tuple[str, Problem]:
     # Programs exported by version 0.1.0 name no quantity, and give F an α that it does not use.
     # Where their author left the choice to "auto", they say "simd".
-    method = "auto" if method == "simd" and not quantity else method
-    quantity = quantity or (F if operand is None else LOSS).name
-    tau, *values = listed(numbers)
-    parameters = tuple(map(_validate.finite_number, QUANTITIES[quantity].parameters, values))
-    return Settings(quantity, k, _validate.temperature(tau), parameters, method)
+    method = "auto" if method == "simd" and not name else method
+    quantity, (tau, *rest) = QUANTITIES[name or (F if operand is None else LOSS).name], listed(numbers)
+    alpha = _validate.finite_number("alpha", rest[0]) if quantity.has_margin else 0.0
+    problem = Problem(
+        quantity, scores, k if orders is None else orders, _validate.temperature(tau), alpha=alpha
+    )
+    return method, problem.with_arrays(scores, [operand])
 
 
-def _solve(scores: Tensor, operand: Any, orders: Any, *packed: Any) -> tuple[Tensor, Tensor]:
-    value, grad = solve(scores.detach(), operand, orders, unpack(operand, *packed), True)
+def _solve(*arguments: Any) -> tuple[Tensor, Tensor]:
+    method, problem = unpacked(*arguments)
+    value, grad = solve(method, problem.changed(want_grad=True))
     assert grad is not None
     return value.contiguous(), grad.contiguous()
 
@@ -53,9 +75,9 @@ def _solve_fake(scores: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     return scores.new_empty(scores.shape[0]), scores.new_empty(scores.shape)
 
 
-def _evaluate(scores: Tensor, operand: Any, orders: Any, *packed: Any) -> Tensor:
+def _evaluate(*arguments: Any) -> Tensor:
     """For a quantity that has no gradient."""
-    return solve(scores.detach(), operand, orders, unpack(operand, *packed), False)[0].contiguous()
+    return solve(*unpacked(*arguments))[0].contiguous()  # type: ignore[no-any-return]
 
 
 def _evaluate_fake(scores: Tensor, *arguments: Any) -> Tensor:
@@ -70,14 +92,13 @@ def _hessian_product(
     numbers: Tensor,
     method: str,
     vector: Tensor,
-    quantity: str = "",
+    name: str = "",
 ) -> Tensor:
-    settings = unpack(operand, k, numbers, method, quantity)
-    problem = scores.detach(), operand, orders, settings, vector.detach()
-    if QUANTITIES[settings.quantity].hessian:
-        return hessian_product(*problem).contiguous()
+    method, problem = unpacked(scores.detach(), operand, orders, k, numbers, method, name)
+    if problem.quantity.hessian:
+        return hessian_product(method, problem, vector).contiguous()
     with internals.autograd_inside_operator(), torch.no_grad():
-        return plain_derivative(*problem).contiguous()
+        return plain_derivative(problem, vector.detach()).contiguous()
 
 
 def _hessian_product_fake(scores: Tensor, *arguments: Any) -> Tensor:

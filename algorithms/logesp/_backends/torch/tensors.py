@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from logesp import _validate
+from logesp import _dispatch, _validate
 from logesp._backends.base import Operations
 from logesp._backends.derivatives.distribution import variation_of
 from logesp._backends.derivatives.learning import solve_with_derivatives
 from logesp._backends.torch import cupy_bridge, draws, internals, ops
 from logesp._backends.torch.autodiff import AUTOGRAD
-from logesp._backends.torch.autograd import gradient_eagerly, solve_eagerly, solve_traceably
+from logesp._backends.torch.autograd import solve_eagerly, solve_traceably
 from logesp._backends.torch.context import (
     is_exporting,
     is_learned,
@@ -25,9 +25,9 @@ from logesp._backends.torch.context import (
 )
 from logesp._backends.torch.exported import solve_exported
 from logesp._backends.torch.hessian import multiply_eagerly
-from logesp._backends.torch.solve import HALVES, Settings, at_least_float, lacks_float64, solve
-from logesp._method import IGNORED, Array, Result
-from logesp._quantities import HESSIAN, LOSS, F, Query
+from logesp._backends.torch.solve import HALVES, at_least_float, lacks_float64, solve
+from logesp._problem import IGNORED, Array, Problem, Result
+from logesp._quantities import HESSIAN, LOSS, F
 
 
 class Tensors(Operations):
@@ -37,7 +37,7 @@ class Tensors(Operations):
         return "simd" if scores.is_cpu else "torch"
 
     def chooses_late(self, scores: Tensor) -> bool:
-        """The compiler cannot trace a look for Numba or CuPy, and an exported program may lack them."""
+        """The compiler cannot trace a look for the kernels or CuPy, and an exported program may lack them."""
         return scores.is_cpu or scores.is_cuda
 
     def working_scores(self, scores: Tensor) -> tuple[Tensor, torch.dtype]:
@@ -142,49 +142,38 @@ class Tensors(Operations):
     def to_host(self, array: Tensor) -> Array:
         return array.numpy(force=True)
 
-    def solve(self, method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
-        if not _is_learning(query):
-            return _solve_in_scores(method, rows, query, want_grad)
-        rows, query = at_least_float(rows), query.moved(at_least_float)
-        if query.quantity.unless_ignored:  # These derivatives are put together outside the kernels.
-            kept = query.operands[0] != IGNORED
-            rows = torch.where(kept.to(rows.device).reshape(*rows.shape[:-1], 1), rows, 0.0)
-            query = Query(LOSS, query.k, query.tau, (query.operands[0] * kept,), query.parameters)
-        fixed = Query(
-            query.quantity, query.k, _fixed(query.tau), query.operands, tuple(map(_fixed, query.parameters))
-        )
-        # It works on matrices and in float64.
-        matrix = (rows.cpu() if lacks_float64(rows) else rows).flatten(0, -2)
-        query, fixed = (each.moved(lambda a: a.flatten(0, 1) if a.ndim > 2 else a) for each in (query, fixed))
-        value, grad = solve_with_derivatives(
-            AUTOGRAD, partial(_solve_in_scores, method), matrix, query, fixed, want_grad
-        )
-        value = value.reshape(rows.shape) if query.quantity.per_score else value
-        return value.to(rows.device), None if grad is None else grad.to(rows.device)
-
-    def gradient(self, method: str, rows: Tensor, query: Query) -> Array:
-        if _is_learning(query) or not is_plain(rows):
-            return self.solve(method, rows, query, True)[1]
-        if is_recorded(rows):
-            return gradient_eagerly(_own(rows), _problem(method, query))
-        return solve(rows.detach(), *_problem(method, query), True)[1]
+    def solve(self, method: str, problem: Problem) -> Result:
+        if not _is_learning(problem):
+            return _solve_in_scores(method, problem)
+        # These derivatives are put together outside the kernels, on matrices and in float64.
+        problem = problem.unstacked().moved(at_least_float).changed(want_value=True, divisor=None)
+        rows, device = problem.rows, problem.rows.device
+        if problem.quantity.unless_ignored:
+            kept = problem.labels != IGNORED
+            rows = torch.where(kept.to(device)[:, None], rows, 0.0)
+            problem = problem.changed(quantity=LOSS, labels=problem.labels * kept)
+        problem = problem.changed(rows=rows.cpu() if lacks_float64(rows) else rows)
+        fixed = problem.changed(tau=_fixed(problem.tau), alpha=_fixed(problem.alpha))
+        value, grad = solve_with_derivatives(AUTOGRAD, partial(_solve_in_scores, method), problem, fixed)
+        return value.to(device), None if grad is None else grad.to(device)
 
     def sample(
         self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str
     ) -> Tensor:
         return draws.sample(scores, k, _fixed(tau), shape, rng, method)
 
-    def solve_empty(self, rows: Tensor, query: Query, want_grad: bool) -> Result:
+    def solve_empty(self, method: str, problem: Problem) -> Result:
+        rows, per_score = problem.rows, problem.quantity.per_score
         if is_plain(rows):  # No method will run, and so none will check them.
-            _validate.orders(query.k, rows.shape[1], query.quantity.lowest_k)
-            if all(operand.is_cpu for operand in query.operands):
-                query.check_operands(rows.shape[1])
-        for number in (query.tau, *query.parameters):  # Their gradients are 0, and not missing.
+            _validate.orders(problem.k, rows.shape[1], problem.quantity.lowest_k)
+            if all(operand.is_cpu for operand in problem.operands):
+                problem.check_operands()
+        for number in problem.numbers:  # Their gradients are 0, and not missing.
             rows = rows + 0 * number.to(rows) if isinstance(number, Tensor) else rows
-        if query.quantity.per_score and query.operands:
-            rows = rows * query.operands[-1]
+        if problem.vector is not None:
+            rows = rows * problem.vector
         rows = rows.exp()  # Every derivative then has a graph, as on the ranks that do hold rows.
-        return (rows, None) if query.quantity.per_score else (rows.sum(-1), rows if want_grad else None)
+        return (rows, None) if per_score else (rows.sum(-1), rows if problem.want_grad else None)
 
     def result(self, array: Tensor, dtype: torch.dtype) -> Tensor:
         return array if array.dtype == dtype else array.to(dtype)
@@ -194,20 +183,8 @@ def _is_under_autocast(scores: Tensor) -> bool:
     return not scores.is_meta and torch.is_autocast_enabled(scores.device.type)
 
 
-def _own(rows: Tensor) -> Tensor:
-    """What to save for the backward pass. A caller may go on to overwrite images."""
-    return rows.clone() if rows.ndim > 2 else rows
-
-
-def _problem(method: str, query: Query) -> tuple[Any, Tensor | None, Settings]:
-    k: Any = query.k
-    k, orders = (0, k) if isinstance(k, Tensor) else (k, None)
-    (operand,) = query.operands or (None,)
-    return operand, orders, Settings(query.quantity.name, k, query.tau, query.parameters, method)
-
-
-def _is_learning(query: Query) -> bool:
-    return any([isinstance(each, Tensor) and is_learned(each) for each in (query.tau, *query.parameters)])  # noqa: C419
+def _is_learning(problem: Problem) -> bool:
+    return any([isinstance(each, Tensor) and is_learned(each) for each in problem.numbers])  # noqa: C419
 
 
 def _fixed(number: Any) -> Any:
@@ -217,52 +194,51 @@ def _fixed(number: Any) -> Any:
     return 1.0 if number.is_meta else number.item() if is_plain(number) else number.detach().cpu()
 
 
-def _solve_in_scores(method: str, rows: Tensor, query: Query, want_grad: bool) -> Result:
-    """With derivatives in the scores and the Hessian's vector."""
-    operand, orders, settings = _problem(method, query)
-    if query.quantity.name == HESSIAN.name:
-        if torch.compiler.is_compiling():
-            import logesp._backends.torch.dynamo  # noqa: F401
-        return multiply_eagerly(
-            rows, None, orders, Settings(F.name, settings.k, query.tau, (), method), operand
-        ), None
-    if query.quantity.has_gradient:
-        return _solve_differentiably(rows, operand, orders, settings, want_grad)
-
-    if is_plain(rows):
-        value = solve(rows.detach(), None, orders, settings, False)[0]
-    else:
-        packed = settings.k, ops.pack(settings), method, settings.quantity
-        value = torch.ops.logesp.evaluate(rows.detach(), None, orders, *packed)
-    if not may_be_differentiated(rows):
-        return value, None
-    rows = at_least_float(rows)
-    change = variation_of(
-        AUTOGRAD, partial(_solve_in_scores, method), rows.cpu() if lacks_float64(rows) else rows, query
-    )
-    return value + change.to(rows.device), None
-
-
-def _solve_differentiably(
-    scores: Tensor, operand: Tensor | None, orders: Tensor | None, settings: Settings, return_grad: bool
-) -> tuple[Tensor, Tensor | None]:
-    """``solve``, with derivatives attached in the cheapest way that is right for the context."""
-    if is_plain(scores):
-        if not is_recorded(scores):
-            return solve(scores.detach(), operand, orders, settings, return_grad)
-        if not return_grad:
-            return solve_eagerly(_own(scores), (operand, orders, settings)), None
-    elif torch.compiler.is_compiling():
+def _solve_in_scores(method: str, problem: Problem) -> Result:
+    """With derivatives in the scores and the Hessian's vector, by the cheapest way that suits the context."""
+    rows, quantity = problem.rows, problem.quantity
+    if torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
-    scores = at_least_float(scores)
-    if scores.ndim > 2:  # The operators take only matrices.
-        scores = scores.flatten(0, 1)
-    numbers, (quantity, k, _, _, method) = ops.pack(settings), settings
-    if is_exporting():
-        value, grad = solve_exported(scores, operand, orders, k, numbers, method, quantity)
+    if quantity.name == HESSIAN.name:
+        return multiply_eagerly(method, Problem(F, rows, problem.k, problem.tau), problem.vector), None
+    if not quantity.has_gradient:
+        return _with_variation(method, problem), None
+    if is_plain(rows):
+        if not is_recorded(rows):
+            return solve(method, problem)
+        if not (problem.want_value and problem.want_grad):
+            return _solve_eagerly(method, problem)
+    arguments = ops.arguments_of(method, problem)
+    value, grad = (
+        solve_exported(*arguments) if is_exporting() else solve_traceably(problem.want_grad, *arguments)
+    )
+    return value, grad if problem.want_grad else None
+
+
+def _solve_eagerly(method: str, problem: Problem) -> Result:
+    rows = problem.rows
+    if problem.divisor and not (
+        _dispatch.record_of(method).takes_divisor and problem.tau <= _dispatch.HUGE_TAU
+    ):
+        problem = problem.changed(divisor=None)
+    if rows.ndim > 2 and not problem.divisor:  # A caller may overwrite images before the backward pass.
+        problem = problem.changed(rows=rows.clone())
+    result = solve_eagerly(problem.rows, method, problem)
+    return (result, None) if problem.want_value else (None, result)
+
+
+def _with_variation(method: str, problem: Problem) -> Tensor:
+    """The value of a quantity whose kernel gives no gradient."""
+    rows = problem.rows
+    if is_plain(rows):
+        value: Tensor = solve(method, problem)[0]
     else:
-        value, grad = solve_traceably(scores, operand, orders, numbers, k, method, quantity, return_grad)
-    return value, grad if return_grad else None
+        value = torch.ops.logesp.evaluate(*ops.arguments_of(method, problem.changed(rows=rows.detach())))
+    if not may_be_differentiated(rows):
+        return value
+    problem = problem.changed(rows=at_least_float(rows.cpu() if lacks_float64(rows) else rows))
+    change: Tensor = variation_of(AUTOGRAD, partial(_solve_in_scores, method), problem)
+    return value + change.to(rows.device)
 
 
 def integer_tensor(name: str, value: Any) -> Tensor:

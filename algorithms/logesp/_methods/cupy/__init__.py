@@ -12,8 +12,9 @@ CuPy is imported inside functions, since these modules must load without it.
 
 from functools import cache
 
-from logesp._method import Array, Bound, Device, Kernels, Method, in_this_environment
+from logesp._method import Bound, Device, Kernels, Method, in_this_environment
 from logesp._methods.cupy.variants import MAX_CLASSES, MAX_SMALL_K
+from logesp._problem import Array
 
 _INSTALL = 'pip install ".[cuda13]" (or ".[cuda12]" with a CUDA 12 driver)'
 

@@ -1,13 +1,12 @@
 """The kernels as Python sees them: one launch a batch, on the current stream, with no waiting.
 
 They take CuPy arrays or CUDA tensors, also in half precision. A value for each row is then float32.
-``factors`` multiply each row's gradient before it is rounded.
 """
 
 import re
 import struct
 import sys
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib import resources
 from typing import Any
 
@@ -15,9 +14,9 @@ import numpy as np
 
 from logesp._arrays import loss_hessian
 from logesp._arrays.ops import largest_order, upload
-from logesp._method import Array, Orders, Result
 from logesp._methods.cupy import variants
 from logesp._methods.cupy.memory import c_type, memory_of
+from logesp._problem import Problem, Result
 
 #: Without contraction the device rounds as the source reads, and so as the tests' emulator does.
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -29,48 +28,32 @@ _BATCH = struct.Struct("=10Q 3q 3d 5I 4x")
 _AS_BYTES = np.dtype((np.void, _BATCH.size))
 
 
-def logsumexp_k(scores: Array, k: Orders, tau: float, want_grad: bool, factors: Array = None) -> Result:
-    return _launch("AnyK", scores, k, tau, want_entries=want_grad, factors=factors)
+def logsumexp_k(problem: Problem) -> Result:
+    return _launch("AnyK", problem)
 
 
-def topk_loss(
-    scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool, factors: Array = None
-) -> Result:
-    return _launch(
-        "AnyK", scores, k, tau, want_entries=want_grad, labels=labels, alpha=alpha, factors=factors
-    )
+topk_loss = logsumexp_k
+topk_loss_hessian = partial(loss_hessian.topk_loss_hessian, sys.modules[__name__])
 
 
-def hessian_k(
-    scores: Array, vector: Array, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
-) -> Result:
-    _, products = _launch(
-        "Hessian", scores, k, tau, want_values=False, vectors=vector, divisor=divisor or tau
-    )
-    return products, None
+def hessian_k(problem: Problem) -> Result:
+    return _launch("Hessian", problem)
 
 
-def topk_loss_hessian(*arguments: Any) -> Result:
-    return loss_hessian.topk_loss_hessian(sys.modules[__name__], *arguments)
+def log_softmax_k(problem: Problem) -> Result:
+    return _launch("Distribution", problem)
 
 
-def log_softmax_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _launch("Distribution", scores, k, tau, want_values=False)[1], None
+entropy_k = log_softmax_k
 
 
-def entropy_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _launch("Distribution", scores, k, tau, want_entries=False)
+def log_prob_k(problem: Problem) -> Result:
+    return _launch("Distribution", problem.changed(k=0))
 
 
-def log_prob_k(
-    scores: Array, chosen: Array, k: Orders, tau: float, want_grad: bool, factors: Array = None
-) -> Result:
-    return _launch("Distribution", scores, 0, tau, want_entries=want_grad, chosen=chosen, factors=factors)
-
-
-def sample_k(scores: Array, seeds: Array, k: Orders, tau: float, want_grad: bool) -> Result:
+def sample_k(problem: Problem) -> Result:
     """0 for each row, or NaN if it has no distribution; and in place of a gradient, the draw."""
-    return _launch("Draws", scores, k, tau, seeds=seeds)
+    return _launch("Draws", problem)
 
 
 def source() -> str:
@@ -104,23 +87,13 @@ def prepared(
     return kernel, variants.plan(variant, n, most_bytes)
 
 
-def _launch(
-    job: variants.Job,
-    scores: Array,
-    k: Orders,
-    tau: float,
-    *,
-    want_values: bool = True,
-    want_entries: bool = True,
-    labels: Array = None,
-    vectors: Array = None,
-    chosen: Array = None,
-    seeds: Array = None,
-    factors: Array = None,
-    alpha: float = 0.0,
-    divisor: float = 1.0,
-) -> Result:
-    """A result for each row, and one for each score."""
+def _launch(job: variants.Job, problem: Problem) -> Result:
+    scores, k, tau, per_score = problem.rows, problem.k, problem.tau, problem.quantity.per_score
+    labels, vectors, chosen, seeds = problem.labels, problem.vector, problem.chosen, problem.seeds
+    want_entries, divisor = (
+        per_score or problem.want_grad,
+        problem.divisor or tau if job == "Hessian" else 1.0,
+    )
     memory, (rows, n), dtype = memory_of(scores), scores.shape, scores.dtype
     kernel, plan = prepared(job, dtype, n, largest_order(k), tau, memory.device(scores))
     xp, (scores, stride) = memory.xp, memory.rows(scores)
@@ -129,7 +102,7 @@ def _launch(
     orders, order = (
         (None, k) if isinstance(k, int) else (upload(np.ascontiguousarray(k, np.int64), scores), 0)
     )
-    values = memory.empty((rows,), scores, wide) if want_values else None
+    values = None if per_score else memory.empty((rows,), scores, wide)
     entries = memory.empty((rows, n), scores, xp.bool if job == "Draws" else dtype) if want_entries else None
     arrays = (
         scores,
@@ -138,15 +111,15 @@ def _launch(
         vectors,
         None if chosen is None else memory.packed(chosen, xp.bool),
         None if seeds is None else memory.packed(seeds, xp.int64),
-        None if factors is None else memory.packed(factors, wide),
+        None if problem.factors is None else memory.packed(problem.factors, wide),
         values,
         *((None, entries) if job == "Draws" else (entries, None)),
     )
     batch = _BATCH.pack(
         *[0 if array is None else memory.address(array) for array in arrays],
-        *(rows, stride, vector_stride, tau, alpha, divisor),
+        *(rows, stride, vector_stride, tau, problem.alpha, divisor),
         *(n, order, variants.WARP // plan.rows_a_block, plan.copied, plan.vector_copied),
     )
     blocks = -(-rows // plan.rows_a_block)
     kernel((blocks,), (plan.threads,), (np.frombuffer(batch, _AS_BYTES),), shared_mem=plan.shared_bytes)
-    return values, entries
+    return (entries, None) if per_score else (values, entries)

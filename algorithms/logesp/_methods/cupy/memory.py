@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 from logesp._arrays.ops import is_tensor
-from logesp._method import Array
+from logesp._problem import Array
 
 _C_TYPES = {"float16": "Half", "bfloat16": "BFloat", "float32": "float", "float64": "double"}
 

@@ -9,8 +9,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from logesp._method import Array
 from logesp._methods.jax.floats import count, total
+from logesp._problem import Array
 
 
 class Coins:

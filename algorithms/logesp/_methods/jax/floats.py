@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from logesp._method import Array
+from logesp._problem import Array
 
 #: The product of two digits of so many bits is exact in float32.
 DIGIT_BITS = 12

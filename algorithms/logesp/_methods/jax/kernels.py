@@ -14,10 +14,10 @@ from jax.lax import stop_gradient
 from jax.numpy import inf, nan, where
 
 from logesp._margin import two_sum
-from logesp._method import Array, Result
 from logesp._methods.jax import floats
 from logesp._methods.jax.coins import Coins
 from logesp._methods.jax.floats import DIGIT_BITS, Number, anywhere, count, exponent_of, over, scaled, total
+from logesp._problem import Array, Problem, Result
 
 #: Scaling by 2 to this power makes any subnormal normal, and any gap between two.
 _LIFT = 64
@@ -26,10 +26,11 @@ _HEADROOM = 40
 _PER_SCORE = ("log_softmax_k", "hessian_k", "topk_loss_hessian")
 
 
-def solve(name: str, rows: Array, operands: Any, k: Any, numbers: Any, want_grad: bool) -> list[Array]:
-    """The value and, if it is wanted, the gradient. ``numbers`` are τ and the parameters."""
-    numbers = [Number.of(each, rows.dtype) for each in numbers]
-    return list(_solve(name, rows, operands, k, numbers, want_grad))
+def solve(problem: Problem) -> list[Array]:
+    """The value and, if it is wanted, the gradient."""
+    rows, name = problem.rows, problem.quantity.name
+    numbers = [Number.of(each, rows.dtype) for each in problem.numbers]
+    return list(_solve(name, rows, problem.operands, problem.k, numbers, problem.want_grad))
 
 
 @partial(jax.jit, static_argnames=("name", "want_grad"))

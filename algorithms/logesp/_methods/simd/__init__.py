@@ -1,7 +1,7 @@
 """The tuned CPU kernel. docs/simd.md derives it; read the files in this order:
 
 =================================  ===============================================================
-``regimes``, ``batch``             which compiled entry takes which rows, and what it is given
+``regimes``                        which compiled entry takes which rows
 ``lanes/``                         n ≤ 256: a row to each vector lane
 ``select``, ``active``             the k-th largest score, and the scores near enough to matter
 ``hard``                           τ = 0, and rows that leave no choice
@@ -19,22 +19,22 @@
 ``intrinsic``, ``vector``,         vector types for Numba; exp, log and sin on them; gaps in units
 ``elementary``, ``scale``,         of the temperature; and keeping clear of subnormal numbers
 ``underflow``
-``launch``, ``jobs``,              from Python to the compiled entries
-``threads``, ``jit``
+``batch``, ``rows``                the entries' one argument, and a row of it
+``jit``, ``build``, ``library``    from these sources to a shared library, and loading that
+``launch``, ``threads``            from Python to the compiled entries
 =================================  ===============================================================
 """
 
 from functools import cache
 
-from logesp._method import Bound, Kernels, Method
+from logesp._method import LOADING, Bound, Kernels, Method
+from logesp._methods.simd import launch, library, threads
 
 #: Positions within a row are held in 32 bits.
 MAX_CLASSES = 2**31 - 64
 
 
 def _load() -> Kernels:
-    from logesp._methods.simd import launch, threads
-
     threads.allowed()  # A bad setting is refused now, and not at the first large batch.
     return launch
 
@@ -42,10 +42,11 @@ def _load() -> Kernels:
 @cache
 def _fault() -> str | None:
     try:
-        import numba
-    except Exception as error:  # Beside a NumPy or an LLVM that does not suit it, it raises several kinds.
-        return f"Numba cannot be imported ({' '.join(str(error).split())})"
-    return "Numba's compiler is switched off by NUMBA_DISABLE_JIT" if numba.config.DISABLE_JIT else None
+        with LOADING:
+            library.entries()
+    except (OSError, AttributeError) as error:  # The second is for a library that lacks an entry.
+        return f"its compiled library cannot be loaded: {error}"
+    return None
 
 
 def _refusal(n: int, k: int) -> str | None:
@@ -55,7 +56,7 @@ def _refusal(n: int, k: int) -> str | None:
 METHOD = Method(
     name="simd",
     summary="The tuned CPU kernel: vector instructions and threads, O(n) at any k",
-    needs=("numba",),
+    needs=(),
     bound=lambda n, k=None: Bound(value=8, grad=16, tail=32, loss=32, loss_grad=32),
     load=_load,
     refusal=_refusal,
@@ -64,4 +65,5 @@ METHOD = Method(
     takes_hard_limit=True,
     takes_stacks=True,
     has_all_orders=True,
+    takes_divisor=True,
 )

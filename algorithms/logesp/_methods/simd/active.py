@@ -5,28 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logesp._methods.simd.batch import Row, scratch_row
+from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import negligible, two_sum
 from logesp._methods.simd.jit import inline, kernel
+from logesp._methods.simd.rows import Row, scratch_row
 from logesp._methods.simd.select import kth_largest
-from logesp._methods.simd.vector import (
-    Pointer,
-    count,
-    load_before,
-    native,
-    store_before,
-    store_chosen,
-    store_positions,
-    total,
-    view,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer
 
 #: Vectors between folds into double.
 _BLOCK = 256
-#: A certain score's chance where F is wanted in parts, and so a negative chance stands for π − 1.
-SIGNED = -0.0
 
 
 class Active(NamedTuple):
@@ -49,8 +36,8 @@ def centre_of(row: Row, scores: Pointer, n: int) -> float:
 
 @inline
 def share_of(row: Row) -> float:
-    """What the gradient holds for a score that is certain to be chosen."""
-    return 0.0 if row.label >= 0 else SIGNED if row.in_parts else 1.0
+    """What the gradient holds for a score that is certain to be chosen. In parts that is π − 1."""
+    return 0.0 if row.is_loss else -0.0 if row.in_parts else 1.0
 
 
 @inline
@@ -61,20 +48,20 @@ def reach(like: Pointer, temperature: float) -> float:
 
 @kernel
 def has_nan(scores: Pointer, n: int) -> bool:
-    found, zero = 0, native(scores, 0.0)
-    for i in range(0, n, width(zero)):
-        found += count(~(load_before(scores, i, n, zero) <= math.inf))
+    found, zero = 0, vector.native(scores, 0.0)
+    for i in range(0, n, vector.width(zero)):
+        found += vector.count(~(vector.load_before(scores, i, n, zero) <= math.inf))
     return found > 0
 
 
 @kernel
 def count_beyond(scores: Pointer, n: int, low: float, high: float) -> tuple[int, int]:
     """How many scores lie under ``low``, and how many over ``high``."""
-    nothing = native(scores, math.nan)
+    nothing = vector.native(scores, math.nan)
     under = over = 0
-    for i in range(0, n, width(nothing)):
-        values = load_before(scores, i, n, nothing)
-        under, over = under + count(values < low), over + count(values > high)
+    for i in range(0, n, vector.width(nothing)):
+        values = vector.load_before(scores, i, n, nothing)
+        under, over = under + vector.count(values < low), over + vector.count(values > high)
     return under, over
 
 
@@ -83,24 +70,24 @@ def extract(
     row: Row, scores: Pointer, n: int, low: float, high: float, share: float, grad: Pointer
 ) -> Active:
     """Copy the scores from ``low`` to ``high``, and any NaN. Those above get a gradient of ``share``."""
-    active, places = scratch_row(row, 1), view(scratch_row(row, 2), np.int32)
-    zero, lanes = native(scores, 0.0), width(native(scores, 0.0))
+    active, places = scratch_row(row, 1), vector.cast(scratch_row(row, 2), np.int32)
+    zero, lanes = vector.native(scores, 0.0), vector.width(vector.native(scores, 0.0))
     size, certain, certain_sum, sum_error = 0, 0, 0.0, 0.0
     for start in range(0, n, _BLOCK * lanes):
         running = lost = zero
         for i in range(start, min(n, start + _BLOCK * lanes), lanes):
-            values = load_before(scores, i, n, native(scores, -math.inf))
+            values = vector.load_before(scores, i, n, vector.native(scores, -math.inf))
             is_certain = values > high
             is_active = ~(is_certain | (values < low))
-            store_chosen(active, size, is_active, values)
-            store_positions(places, size, is_active, i)
-            size, certain = size + count(is_active), certain + count(is_certain)
-            running, error = two_sum(running, where(is_certain, values, 0.0))
+            vector.store_chosen(active, size, is_active, values)
+            vector.store_positions(places, size, is_active, i)
+            size, certain = size + vector.count(is_active), certain + vector.count(is_certain)
+            running, error = two_sum(running, vector.where(is_certain, values, 0.0))
             lost += error
             if row.want_grad:
-                store_before(grad, i, n, where(is_certain, share, zero))
-        certain_sum, fold_error = two_sum(certain_sum, total(running))
-        sum_error += fold_error + total(lost)
+                vector.store_before(grad, i, n, vector.where(is_certain, share, zero))
+        certain_sum, fold_error = two_sum(certain_sum, vector.total(running))
+        sum_error += fold_error + vector.total(lost)
     while size and places[size - 1] >= n:  # The padding is active if there is no lower limit.
         size -= 1
     return Active(active, places, size, certain, certain_sum + sum_error)
@@ -111,4 +98,4 @@ def active_scores(row: Row, scores: Pointer, low: float, high: float, beyond: in
     """The whole row, unless so many scores lie ``beyond`` the limits that it pays to extract the rest."""
     if 2 * beyond > row.n:
         return extract(row, scores, row.n, low, high, share, row.grad)
-    return Active(scores, view(row.scratch, np.int32), row.n, 0, 0.0)
+    return Active(scores, vector.cast(row.scratch, np.int32), row.n, 0, 0.0)

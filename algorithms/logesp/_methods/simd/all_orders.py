@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.batch import PADDING, Batch
 from logesp._methods.simd.elementary import two_sum
 from logesp._methods.simd.hard import SHRINK, sum_largest
@@ -15,19 +16,7 @@ from logesp._methods.simd.jit import inline
 from logesp._methods.simd.scale import LOG2_E, scale_for
 from logesp._methods.simd.spectrum import IMAG, LANES, REAL, SIN, SIN2_HALF, Spectrum
 from logesp._methods.simd.tilt import find_tilt
-from logesp._methods.simd.vector import (
-    Pointer,
-    address,
-    aligned,
-    by_precision,
-    filled,
-    fma,
-    load,
-    offset,
-    store,
-    total,
-    view,
-)
+from logesp._methods.simd.vector import Pointer
 
 #: An order is read off a tilt if it is at least this likely there, beside the likeliest that there can be.
 _LEAST_CHANCE = 0.35
@@ -40,15 +29,19 @@ _LEAD = 1.0
 @inline
 def _chance_of_next(table: Pointer, spectrum: Spectrum) -> float:
     """Turn the spectrum of N − j into that of N − j − 1, and give P(N = j + 1) on the scale of ``at_k``."""
-    chance = zero = filled(np.float64, LANES, 0.0)
+    chance = zero = vector.filled(np.float64, LANES, 0.0)
     for first in range(0, spectrum.angles, LANES):
-        sin, versine = load(table, SIN + first, zero), 2.0 * load(table, SIN2_HALF + first, zero)
-        real, imag = load(table, REAL + first, zero), load(table, IMAG + first, zero)
-        real, imag = real + fma(imag, sin, -real * versine), imag - fma(real, sin, imag * versine)
-        store(table, REAL + first, real)
-        store(table, IMAG + first, imag)
+        sin = vector.load(table, SIN + first, zero)
+        versine = 2.0 * vector.load(table, SIN2_HALF + first, zero)
+        real, imag = vector.load(table, REAL + first, zero), vector.load(table, IMAG + first, zero)
+        real, imag = (
+            real + vector.fma(imag, sin, -real * versine),
+            imag - vector.fma(real, sin, imag * versine),
+        )
+        vector.store(table, REAL + first, real)
+        vector.store(table, IMAG + first, imag)
         chance += real
-    return total(chance) / spectrum.period  # type: ignore[no-any-return]
+    return vector.total(chance) / spectrum.period  # type: ignore[no-any-return]
 
 
 @inline
@@ -80,15 +73,13 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
     """The n scores are finite."""
     _sum_largest(scores, n, sums)
     # Further from the centre, all the scores together move F by less than a rounding error.
-    reach = (by_precision(scores, 27, 56) * math.log(2) + math.log(n + 1)) * tau
+    reach = (vector.by_precision(scores, 27, 56) * math.log(2) + math.log(n + 1)) * tau
     order, lead = 1, 0
     while order <= n:
         k = min(order + lead, n - 1) if order < n else n
         centre = np.float64(scores[k - 1])
-        first, stop = (
-            _count_from(scores, k, centre + reach, True),
-            _count_from(scores, n, centre - reach, False),
-        )
+        first = _count_from(scores, k, centre + reach, True)
+        stop = _count_from(scores, n, centre - reach, False)
         if tau == 0 or (stop == k and k == order):
             values[order] = (
                 sums[order]
@@ -99,7 +90,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
             continue
         size = stop - first
         eta, census = find_tilt(
-            offset(scores, first), size, k - first - 0.5, centre, scale_for(scores, tau), space.weights
+            vector.offset(scores, first), size, k - first - 0.5, centre, scale_for(scores, tau), space.weights
         )
         spectrum, _, log_norm = invert(space, size, order - first, census, _SPREAD)
         deviation, high = math.sqrt(census.low_v + census.high_v), first + census.high_count
@@ -119,23 +110,13 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
 
 
 def solve_rows(batch: Batch) -> int:
-    """``grads`` takes the n + 1 values of each row. A NaN comes first in its row."""
-    n, weights = batch.n, aligned(address(batch.scratch))
-    sums = view(aligned(offset(weights, n + PADDING)), np.float64)
-    space = space_for(weights)
-    for r in range(batch.scores.shape[0]):
-        scores, values = offset(address(batch.scores), r * n), offset(address(batch.grads), r * (n + 1))
-        unmasked = _count_from(scores, n, -math.inf, True)
-        for order in range(n + 1):
-            values[order] = (
-                scores[0]
-                if math.isnan(scores[0])
-                else 0.0
-                if order == 0
-                else math.inf
-                if order <= unmasked
-                else -math.inf
-            )
-        if scores[0] < math.inf:
-            _solve(scores, unmasked, batch.tau, space, sums, values)
+    """Of one row, in which a NaN comes first. ``values`` takes its n + 1 values."""
+    n, scores, values, weights = batch.n, batch.scores, batch.values, vector.aligned(batch.scratch)
+    unmasked = _count_from(scores, n, -math.inf, True)
+    for order in range(n + 1):
+        infinite = 0.0 if order == 0 else math.inf if order <= unmasked else -math.inf
+        values[order] = scores[0] if math.isnan(scores[0]) else infinite
+    if scores[0] < math.inf:
+        sums = vector.cast(vector.aligned(vector.offset(weights, n + PADDING)), np.float64)
+        _solve(scores, unmasked, batch.tau, space_for(weights), sums, values)
     return 0

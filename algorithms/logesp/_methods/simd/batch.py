@@ -1,42 +1,84 @@
-"""What every compiled entry is given."""
+"""What the compiled library and its callers agree on: its entries, their one argument, and its limits."""
 
-from typing import Any, NamedTuple
+import platform
+from enum import IntEnum
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
-import numpy as np
-from numba import from_dtype, types
+#: Each is a module and its function, which takes a `Batch`. The slowest to compile come first.
+ENTRIES = (
+    "lanes.solve.solve_rows",
+    "large_k.solve_rows",
+    "lanes.hessian.solve_rows",
+    "large_k_hessian.solve_rows",
+    "small_k_hessian.solve_rows",
+    "small_k.solve_rows",
+    "draws.large_k.solve_rows",
+    "draws.short.solve_rows",
+    "draws.small_k.solve_rows",
+    "all_orders.solve_rows",
+    "hard.solve_rows",
+    "distribution.finish_rows",
+    "distribution.count_chosen",
+)
+DTYPES = ("float32", "float64")
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+#: The CPUs that the library has code for, best first, each with NumPy's names for what it takes.
+CPUS = (
+    {"x86-64-v4": ("AVX512_SKX",), "x86-64-v3": ("AVX2", "FMA3"), "x86-64": ()} if IS_X86 else {"generic": ()}
+)
 
-from logesp._method import Array
-from logesp._methods.simd.jit import inline
-from logesp._methods.simd.vector import Pointer, address, aligned, offset
-
+#: Up to this k, a head is treated exactly and the rest as a tail.
+MAX_K = 10
+#: Up to this length, rows go one to a lane, of which a vector has at most so many.
+MAX_SHORT, MAX_LANES = 256, 8
+#: The smaller side of a short row is never more than this.
+MAX_FEW = 80
+#: The weights of a short row that are multiplied out together.
+BLOCK = 8
+#: A long product over one side is scaled by this, so that no sum over both overflows a float32.
+SHRINK_SIDE = 2.0**-32
 #: The weights; the active scores; their places; and the loss's masked copy, or the Hessian's vector.
 SCRATCH_ROWS = 4
 #: Room for whole vectors at the end of a scratch row, and for aligning it.
 PADDING = 128
 
+# Each is a contiguous array in Python, and a pointer in a kernel.
+Reals: TypeAlias = Annotated[Any, "real"]
+Integers: TypeAlias = Annotated[Any, "int64"]
+Flags: TypeAlias = Annotated[Any, "uint8"]
+
+
+class Goal(IntEnum):
+    F, LOSS, HESSIAN, DRAW, ALL_ORDERS = range(5)
+    #: For these F is found in parts, as ``distribution`` describes them.
+    LOG_SOFTMAX, ENTROPY, LOG_PROB = range(5, 8)
+
 
 class Batch(NamedTuple):
-    """An entry solves those of the ``pending`` rows that suit it.
+    """The compiled form of a problem: a struct whose fields all take eight bytes.
 
-    It moves the others to the front of ``pending``, for the next entry, and returns how many they are.
+    An entry solves those of the ``pending`` rows that suit it. It moves the others to the front, for the
+    next entry, and returns how many they are. An array that the goal does not use is None.
     """
 
-    scores: Array
+    scores: Reals
     #: For the Hessian, what it multiplies; laid out as the scores are.
-    vectors: Array
-    #: The gradients or the Hessian's products, by ``grad_stride``. Empty if they are not wanted.
-    grads: Array
-    values: Array
-    #: One k for all, or one a row.
-    orders: Array
-    #: Empty, except for the loss.
-    labels: Array
-    #: Empty, except for a draw, which goes to ``grads`` as ones and zeros.
-    seeds: Array
-    #: Empty, unless F is wanted in parts, as ``distribution`` describes them.
-    centres: Array
-    pending: Array
-    scratch: Array
+    vectors: Reals
+    labels: Integers
+    chosen: Flags
+    seeds: Integers
+    orders: Integers
+    values: Reals
+    #: The gradients; or the Hessian's products, or the draws as ones and zeros.
+    grads: Reals
+    #: Two for each row whose F is found in parts.
+    centres: Reals
+
+    goal: int
+    want_grad: bool
+    #: Whether the rows have their ``orders``, and not one ``k``.
+    k_a_row: bool
+    k: int
     n: int
     #: The distance between a row's scores: 1, or the number of rows that lie interleaved.
     stride: int
@@ -47,60 +89,15 @@ class Batch(NamedTuple):
     #: What the loss's gradient is divided by; or the Hessian's products, in place of τ.
     divisor: float
 
-
-def batch_type(dtype: np.dtype[Any]) -> Any:
-    real, integers = from_dtype(dtype), types.int64[::1]
-    arrays = *[real[:, ::1]] * 3, real[::1], *[integers] * 3, real[:, ::1], integers, real[::1]
-    return types.NamedTuple((*arrays, *[types.int64] * 3, *[types.float64] * 3), Batch)
-
-
-class Row(NamedTuple):
-    """One row of a batch whose stride is 1. Without a label, ``label`` is −1."""
-
-    scores: Pointer
-    vector: Pointer
-    grad: Pointer
-    want_grad: bool
-    in_parts: bool
-    n: int
-    k: int
-    label: int
-    divisor: float
-    scratch: Pointer
+    # These are filled in at each call of an entry.
+    scratch: Reals = None
+    pending: Integers = None
+    pending_count: int = 0
 
 
-@inline
-def order_of(batch: Batch, r: int) -> int:
-    return batch.orders[r if batch.orders.size > 1 else 0]  # type: ignore[no-any-return]
+#: How many fields come before ``goal``. They have an entry for each row.
+ARRAYS = Batch._fields.index("goal")
 
 
-@inline
-def row_of(batch: Batch, r: int) -> Row:
-    start = r * batch.n
-    return Row(
-        offset(address(batch.scores), start),
-        offset(address(batch.vectors), start),
-        offset(address(batch.grads), start),
-        batch.grads.size > 0,
-        batch.centres.size > 0,
-        batch.n,
-        order_of(batch, r),
-        batch.labels[r] if batch.labels.size else -1,
-        batch.divisor,
-        aligned(address(batch.scratch)),
-    )
-
-
-@inline
-def note_centre(batch: Batch, r: int, centre: float, log_ratio: float) -> None:
-    """``log_ratio`` is log(σ_k/σ_{k−1}) about the centre."""
-    if batch.centres.size:
-        batch.centres[r, 0] = centre
-        if batch.centres.shape[1] > 1:
-            batch.centres[r, 1] = log_ratio
-
-
-@inline
-def scratch_row(row: Row, index: int) -> Pointer:
-    """Room for n values and some whole vectors more, from the start of a cache line."""
-    return aligned(offset(row.scratch, index * (row.n + PADDING)))
+def symbol(entry: str, dtype: str, cpu: str) -> str:
+    return f"{entry}_{dtype}_{cpu}".replace(".", "_").replace("-", "_")

@@ -2,8 +2,9 @@
 
 import math
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.jit import inline
-from logesp._methods.simd.vector import Vector, by_precision, maximum, minimum, narrow, sqrt, widen
+from logesp._methods.simd.vector import Vector
 
 
 @inline
@@ -12,6 +13,8 @@ def scales_for(size: Vector, divisor: float) -> tuple[Vector, Vector]:
 
     It takes two factors, since size/τ may overflow where the product is 0.
     """
-    limit = by_precision(size, 2.0**126, 2.0**1022)
-    size = minimum(maximum(size, 1 / limit), limit)
-    return 1.0 / size, narrow(minimum(sqrt(widen(size)) / math.sqrt(divisor), limit), size)
+    limit = vector.by_precision(size, 2.0**126, 2.0**1022)
+    size = vector.minimum(vector.maximum(size, 1 / limit), limit)
+    return 1.0 / size, vector.narrow(
+        vector.minimum(vector.sqrt(vector.widen(size)) / math.sqrt(divisor), limit), size
+    )

@@ -8,57 +8,18 @@ is π, or where its sign is negative π − 1, so that a near certainty keeps it
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import from_dtype, types
 
-from logesp._method import Array
+from logesp._methods.simd import vector
 from logesp._methods.simd.active import has_nan
+from logesp._methods.simd.batch import Batch, Goal
 from logesp._methods.simd.elementary import fold, logarithm
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.moments import BLOCK
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    address,
-    bits,
-    by_precision,
-    fma,
-    full_like,
-    load_before,
-    load_flags,
-    native,
-    offset,
-    signbit,
-    store_before,
-    total,
-    twofold,
-    where,
-    width,
-)
-
-#: What is asked for. COUNT gives the size of each subset, before anything else is known.
-LOG_SOFTMAX, ENTROPY, LOG_PROB, COUNT = range(4)
-
-
-class Parts(NamedTuple):
-    """log π and the gradient of log P(A) replace the chances, and a result for each row replaces E."""
-
-    question: int
-    scores: Array
-    chosen: Array
-    counts: Array
-    chances: Array
-    excesses: Array
-    centres: Array
-    tau: float
-
-
-def parts_type(dtype: np.dtype[Any]) -> Any:
-    real = from_dtype(dtype)
-    arrays = real[:, ::1], types.uint8[:, ::1], types.int64[::1], real[:, ::1], real[::1], real[:, ::1]
-    return types.NamedTuple((types.int64, *arrays, types.float64), Parts)
+from logesp._methods.simd.rows import order_of
+from logesp._methods.simd.vector import Pointer, Vector
 
 
 class _Units(NamedTuple):
@@ -85,7 +46,9 @@ def _over_tau(gaps: Vector, units: _Units) -> Vector:
 @inline
 def _centred(scores: Vector, centre: float, units: _Units) -> Vector:
     """Equal infinities are ties."""
-    return where(scores == centre, 0.0, _over_tau(fma(scores, units.half, -units.half * centre), units))
+    return vector.where(
+        scores == centre, 0.0, _over_tau(vector.fma(scores, units.half, -units.half * centre), units)
+    )
 
 
 @kernel
@@ -93,42 +56,43 @@ def _write_log_softmax(
     scores: Pointer, n: int, centre: float, log_ratio: float, units: _Units, chances: Pointer
 ) -> None:
     """As x falls, π tends to e^x·σ_{k−1}/σ_k, to within a relative error of its own size."""
-    masked, zero = twofold(scores, -math.inf), twofold(scores, 0.0)
-    for i in range(0, n, width(zero)):
-        result = _centred(load_before(scores, i, n, masked), centre, units) - log_ratio
-        is_near = result > by_precision(scores, -18.0, -38.0)
-        if bits(is_near):
-            chance = load_before(chances, i, n, zero)
-            whole = where(signbit(chance), 1.0, zero)
+    masked, zero = vector.twofold(scores, -math.inf), vector.twofold(scores, 0.0)
+    for i in range(0, n, vector.width(zero)):
+        result = _centred(vector.load_before(scores, i, n, masked), centre, units) - log_ratio
+        is_near = result > vector.by_precision(scores, -18.0, -38.0)
+        if vector.bits(is_near):
+            chance = vector.load_before(chances, i, n, zero)
+            whole = vector.where(vector.signbit(chance), 1.0, zero)
             pi = whole + chance
-            result = where(is_near, logarithm(pi, chance - (pi - whole)), result)
-        store_before(chances, i, n, result)
+            result = vector.where(is_near, logarithm(pi, chance - (pi - whole)), result)
+        vector.store_before(chances, i, n, result)
 
 
 @kernel
 def _mean_displacement(scores: Pointer, n: int, centre: float, units: _Units, chances: Pointer) -> float:
     """Σ P(i changes sides)·|x_i|."""
-    settled = pending = zero = native(scores, 0.0)
-    for start in range(0, n, BLOCK * width(zero)):
-        for i in range(start, min(n, start + BLOCK * width(zero)), width(zero)):
-            own, chance = load_before(scores, i, n, full_like(zero, centre)), load_before(chances, i, n, zero)
-            changes = where(signbit(chance) ^ (own > centre), 1.0 - abs(chance), abs(chance))
-            pending += where(changes > 0.0, changes * abs(_centred(own, centre, units)), 0.0)
+    settled = pending = zero = vector.native(scores, 0.0)
+    for start in range(0, n, BLOCK * vector.width(zero)):
+        for i in range(start, min(n, start + BLOCK * vector.width(zero)), vector.width(zero)):
+            own = vector.load_before(scores, i, n, vector.full_like(zero, centre))
+            chance = vector.load_before(chances, i, n, zero)
+            changes = vector.where(vector.signbit(chance) ^ (own > centre), 1.0 - abs(chance), abs(chance))
+            pending += vector.where(changes > 0.0, changes * abs(_centred(own, centre, units)), 0.0)
         settled, pending = fold(settled, pending)
-    return total(settled + pending)  # type: ignore[no-any-return]
+    return vector.total(settled + pending)  # type: ignore[no-any-return]
 
 
 @kernel
 def _displacement(scores: Pointer, n: int, centre: float, units: _Units, chosen: Pointer) -> float:
     """Σ |x_i| over the scores that the subset puts on the other side."""
-    settled = pending = zero = native(scores, 0.0)
-    for start in range(0, n, BLOCK * width(zero)):
-        for i in range(start, min(n, start + BLOCK * width(zero)), width(zero)):
-            own = load_before(scores, i, n, full_like(zero, centre))
-            changes = load_flags(chosen, i, n, zero) ^ (own > centre)
-            pending += where(changes, abs(_centred(own, centre, units)), 0.0)
+    settled = pending = zero = vector.native(scores, 0.0)
+    for start in range(0, n, BLOCK * vector.width(zero)):
+        for i in range(start, min(n, start + BLOCK * vector.width(zero)), vector.width(zero)):
+            own = vector.load_before(scores, i, n, vector.full_like(zero, centre))
+            changes = vector.load_flags(chosen, i, n, zero) ^ (own > centre)
+            pending += vector.where(changes, abs(_centred(own, centre, units)), 0.0)
         settled, pending = fold(settled, pending)
-    found = total(settled + pending)
+    found = vector.total(settled + pending)
     return found if found < math.inf else math.inf
 
 
@@ -137,61 +101,55 @@ def _write_log_prob_gradient(
     scores: Pointer, n: int, units: _Units, chosen: Pointer, chances: Pointer
 ) -> bool:
     """(1_A − π)/τ. Gives whether the subset holds a masked score."""
-    zero = native(scores, 0.0)
+    zero = vector.native(scores, 0.0)
     is_impossible = zero < 0.0
-    for i in range(0, n, width(zero)):
-        chance, is_chosen = load_before(chances, i, n, zero), load_flags(chosen, i, n, zero)
-        gap = (where(is_chosen, 1.0, zero) - where(signbit(chance), 1.0, zero)) - chance
-        store_before(chances, i, n, where(gap == 0.0, 0.0, _over_tau(gap * units.half, units)))
-        is_impossible = is_impossible | (is_chosen & (load_before(scores, i, n, zero) == -math.inf))
-    return bits(is_impossible) > 0  # type: ignore[no-any-return]
+    for i in range(0, n, vector.width(zero)):
+        chance, is_chosen = vector.load_before(chances, i, n, zero), vector.load_flags(chosen, i, n, zero)
+        gap = (vector.where(is_chosen, 1.0, zero) - vector.where(vector.signbit(chance), 1.0, zero)) - chance
+        vector.store_before(chances, i, n, vector.where(gap == 0.0, 0.0, _over_tau(gap * units.half, units)))
+        is_impossible = is_impossible | (is_chosen & (vector.load_before(scores, i, n, zero) == -math.inf))
+    return vector.bits(is_impossible) > 0  # type: ignore[no-any-return]
 
 
 @kernel
 def _fill(numbers: Pointer, n: int, value: float) -> None:
-    like = native(numbers, value)
-    for i in range(0, n, width(like)):
-        store_before(numbers, i, n, like)
+    like = vector.native(numbers, value)
+    for i in range(0, n, vector.width(like)):
+        vector.store_before(numbers, i, n, like)
 
 
-@inline
-def _count(chosen: Pointer, n: int) -> int:
-    found = np.uint32(0)
-    for i in range(n):
-        found = np.uint32(found + np.uint32(chosen[i] != 0))
-    return int(found)
+def count_chosen(batch: Batch) -> int:
+    """Write the size of each subset to ``orders``."""
+    for r in range(batch.pending_count):
+        chosen, found = vector.offset(batch.chosen, r * batch.n), np.uint32(0)
+        for i in range(batch.n):
+            found = np.uint32(found + np.uint32(chosen[i] != 0))
+        batch.orders[r] = found
+    return 0
 
 
-def solve_rows(parts: Parts) -> int:
-    (rows, n), question, units = parts.scores.shape, parts.question, _units(parts.tau)
-    if question == COUNT:
-        rows, n = parts.chosen.shape
-    for r in range(rows):
-        scores, chosen = offset(address(parts.scores), r * n), offset(address(parts.chosen), r * n)
-        if question == COUNT:
-            parts.counts[r] = _count(chosen, n)
-            continue
-        chances, excess, centre = (
-            offset(address(parts.chances), r * n),
-            parts.excesses[r],
-            parts.centres[r, 0],
-        )
+def finish_rows(batch: Batch) -> int:
+    """log π and the gradient of log P(A) replace the chances, and a result for each row replaces E."""
+    n, units = batch.n, _units(batch.tau)
+    for r in range(batch.pending_count):
+        scores, chosen = vector.offset(batch.scores, r * n), vector.offset(batch.chosen, r * n)
+        chances, excess, centre = vector.offset(batch.grads, r * n), batch.values[r], batch.centres[2 * r]
         if math.isnan(excess):
-            _fill(chances, n if parts.chances.size else 0, math.nan)
-            if question == LOG_PROB and parts.chances.size and not has_nan(scores, n):
-                _fill(chances, n, 0.0)  # As for F, too few scores leave no gradient.
-        elif question == LOG_SOFTMAX:
-            is_empty = parts.counts[r if parts.counts.size > 1 else 0] == 0
-            if is_empty:
+            if batch.want_grad:
+                # As for F, too few scores leave no gradient.
+                is_flat = batch.goal == Goal.LOG_PROB and not has_nan(scores, n)
+                _fill(chances, n, 0.0 if is_flat else math.nan)
+        elif batch.goal == Goal.LOG_SOFTMAX:
+            if order_of(batch, r) == 0:
                 _fill(chances, n, -math.inf)
             else:
-                _write_log_softmax(scores, n, centre, parts.centres[r, 1], units, chances)
-        elif question == ENTROPY:
-            parts.excesses[r] = excess + _mean_displacement(scores, n, centre, units, chances)
+                _write_log_softmax(scores, n, centre, batch.centres[2 * r + 1], units, chances)
+        elif batch.goal == Goal.ENTROPY:
+            batch.values[r] = excess + _mean_displacement(scores, n, centre, units, chances)
         else:
-            parts.excesses[r] = 0.0 - (excess + _displacement(scores, n, centre, units, chosen))
-            if parts.chances.size and (
-                parts.tau == 0 or _write_log_prob_gradient(scores, n, units, chosen, chances)
+            batch.values[r] = 0.0 - (excess + _displacement(scores, n, centre, units, chosen))
+            if batch.want_grad and (
+                batch.tau == 0 or _write_log_prob_gradient(scores, n, units, chosen, chances)
             ):
                 _fill(chances, n, 0.0)
     return 0

@@ -5,19 +5,9 @@ import math
 from numba.extending import register_jitable
 
 from logesp import _margin
+from logesp._methods.simd import vector
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.vector import (
-    Vector,
-    by_precision,
-    copysign,
-    exponent,
-    fma,
-    maximum,
-    minimum,
-    polynomial,
-    shift_bits,
-    where,
-)
+from logesp._methods.simd.vector import Vector
 
 # 2^f on |f| ≤ ½, as 1 + f·(the Chebyshev interpolant of (2^f − 1)/f), so that 2^0 is exactly 1.
 _EXP2_SINGLE = (
@@ -67,26 +57,28 @@ def fold(settled: Vector, pending: Vector) -> tuple[Vector, Vector]:
 @inline
 def negligible(like: Vector) -> float:
     """A weight below 2 to this power is 0: far under what the tail unit sees, yet never subnormal."""
-    return by_precision(like, -100.0, -900.0)  # type: ignore[no-any-return]
+    return vector.by_precision(like, -100.0, -900.0)  # type: ignore[no-any-return]
 
 
 @inline
 def exp2(u: Vector) -> Vector:
     """2^u for u ≤ 1, to a rounding error or so; exactly 0 where negligible, and NaN for NaN."""
-    rounder = by_precision(u, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023)
+    rounder = vector.by_precision(u, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023)
     biased = u + rounder
     fraction = u - (biased - rounder)
-    power = polynomial(fraction, by_precision(u, _EXP2_SINGLE, _EXP2_DOUBLE))
-    return where(u < negligible(u), 0.0, power * shift_bits(biased, by_precision(u, 23, 52)))
+    power = vector.polynomial(fraction, vector.by_precision(u, _EXP2_SINGLE, _EXP2_DOUBLE))
+    return vector.where(
+        u < negligible(u), 0.0, power * vector.shift_bits(biased, vector.by_precision(u, 23, 52))
+    )
 
 
 @inline
 def exp(x: Vector) -> Vector:
     """e^x in double for x ≤ 0, to a rounding error or two, and down into the subnormals."""
-    x = maximum(x, -800.0)
+    x = vector.maximum(x, -800.0)
     half = (x * (0.5 / math.log(2)) + _ROUNDER_DOUBLE) - _ROUNDER_DOUBLE
-    reduced = fma(half, -2 * _LOG_2_LOW, fma(half, -2 * _LOG_2_HIGH, x)) * (1 / math.log(2))
-    root = shift_bits(half + (_ROUNDER_DOUBLE + 1023), 52)
+    reduced = vector.fma(half, -2 * _LOG_2_LOW, vector.fma(half, -2 * _LOG_2_HIGH, x)) * (1 / math.log(2))
+    root = vector.shift_bits(half + (_ROUNDER_DOUBLE + 1023), 52)
     return exp2(reduced) * root * root
 
 
@@ -94,24 +86,26 @@ def exp(x: Vector) -> Vector:
 def rough_exp2(u: Vector) -> Vector:
     """2^u for u ≤ 0 within 3%, and never below 2⁻⁶⁰: the fraction of u serves as the significand."""
     # The sum's significand starts with a 0, the biased exponent and the fraction. 0.043 centres the error.
-    fixed_point = maximum(u, -60.0) + by_precision(u, 2.0**9 + 127 - 0.043, 2.0**12 + 1023 - 0.043)
-    return shift_bits(fixed_point, by_precision(u, 9, 12))
+    fixed_point = vector.maximum(u, -60.0) + vector.by_precision(
+        u, 2.0**9 + 127 - 0.043, 2.0**12 + 1023 - 0.043
+    )
+    return vector.shift_bits(fixed_point, vector.by_precision(u, 9, 12))
 
 
 @inline
 def logarithm(y: Vector, lost: Vector) -> Vector:
     """log(y + lost), for a positive, normal y and what it lost in rounding."""
-    power, rounder = (
-        exponent(y * math.sqrt(2)),
-        by_precision(y, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023),
-    )
-    shrink = shift_bits(rounder - power, by_precision(y, 23, 52))
-    f = fma(lost, shrink, y * shrink - 1.0)
+    power = vector.exponent(y * math.sqrt(2))
+    rounder = vector.by_precision(y, _ROUNDER_SINGLE + 127, _ROUNDER_DOUBLE + 1023)
+    shrink = vector.shift_bits(rounder - power, vector.by_precision(y, 23, 52))
+    f = vector.fma(lost, shrink, y * shrink - 1.0)
     # log(1 + f) = 2·atanh(s), arranged so that its largest term, f, is not rounded.
     # A tiny s would change nothing, and its square be subnormal.
-    s = where(abs(f) > by_precision(y, 2.0**-30, 2.0**-100), f, 0.0) / (2.0 + f)
-    return fma(
-        power, math.log(2), fma(s, s * s * polynomial(s * s, by_precision(y, _ATANH_SINGLE, _ATANH)) - f, f)
+    s = vector.where(abs(f) > vector.by_precision(y, 2.0**-30, 2.0**-100), f, 0.0) / (2.0 + f)
+    return vector.fma(
+        power,
+        math.log(2),
+        vector.fma(s, s * s * vector.polynomial(s * s, vector.by_precision(y, _ATANH_SINGLE, _ATANH)) - f, f),
     )
 
 
@@ -137,5 +131,5 @@ def log_binomial(n: int, k: int) -> float:
 def sin_pi(x: Vector) -> Vector:
     """sin(πx) in double."""
     reduced = x - ((x + 2 * _ROUNDER_DOUBLE) - 2 * _ROUNDER_DOUBLE)
-    folded = copysign(minimum(abs(reduced), 1.0 - abs(reduced)), reduced)
-    return folded * polynomial(folded * folded, _SIN_PI)
+    folded = vector.copysign(vector.minimum(abs(reduced), 1.0 - abs(reduced)), reduced)
+    return folded * vector.polynomial(folded * folded, _SIN_PI)

@@ -7,13 +7,15 @@ import math
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.active import centre_of, extract, has_nan, share_of
-from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
+from logesp._methods.simd.batch import MAX_K, Batch
 from logesp._methods.simd.elementary import log_binomial, two_sum
-from logesp._methods.simd.head import HEAD_SPACE, MAX_K, find_head
+from logesp._methods.simd.head import HEAD_SPACE, find_head
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.loss import finish, loss_and_slope, rivals
-from logesp._methods.simd.vector import Pointer, clear, local
+from logesp._methods.simd.rows import Row, note_centre, row_of
+from logesp._methods.simd.vector import Pointer
 
 #: Scaled by this, no sum of doubles overflows on the way to a result that does not.
 SHRINK = 2.0**-64
@@ -38,9 +40,9 @@ def sum_largest(
 def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> float:
     """F or its excess, and π; or, for the loss, log(σ_k/σ_{k−1}) about the centre and π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾."""
     if row.k == 0:
-        clear(grad, n if row.want_grad else 0)
+        vector.clear(grad, n if row.want_grad else 0)
         return math.nan if has_nan(scores, n) else 0.0
-    is_loss = row.label >= 0
+    is_loss = row.is_loss
     ties = extract(row, scores, n, centre, centre, share_of(row), grad)
     places, is_number = row.k - ties.certain, True
     for i in range(ties.size):
@@ -48,7 +50,7 @@ def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> f
     if not is_number:
         return math.nan
     if centre == -math.inf and places:  # Too few scores are unmasked.
-        clear(grad, n if row.want_grad else 0)
+        vector.clear(grad, n if row.want_grad else 0)
         return 0.0 if is_loss else math.nan if row.in_parts else centre
     share = (1 if is_loss else places) / ties.size
     for i in range(ties.size if row.want_grad else 0):
@@ -64,29 +66,27 @@ def settle(row: Row, scores: Pointer, n: int, centre: float, grad: Pointer) -> f
 @inline
 def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float, float]:
     """At small k only the head need be looked at again, if it holds the k largest."""
-    head, shares, places = (
-        local(row.scores, HEAD_SPACE),
-        local(row.scores, HEAD_SPACE),
-        local(np.int32, HEAD_SPACE),
-    )
+    head = vector.local(row.scores, HEAD_SPACE)
+    shares = vector.local(row.scores, HEAD_SPACE)
+    places = vector.local(np.int32, HEAD_SPACE)
     fits, _, size = find_head(row, head, places)
     if not fits or size < row.k:
         return False, 0.0, 0.0
     centre, slope = centre_of(row, head, size), 1.0
     value = settle(row, head, size, centre, shares)
-    if row.label >= 0:
+    if row.is_loss:
         value, slope = loss_and_slope(row, centre, value, tau, alpha)
     if row.want_grad:
-        clear(row.grad, row.n)
+        vector.clear(row.grad, row.n)
         for i in range(size):
             row.grad[places[i]] = slope * shares[i]
-        if row.label >= 0:
+        if row.is_loss:
             row.grad[row.label] = 0.0 - slope
     return True, value, centre
 
 
 def solve_rows(batch: Batch) -> int:
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         row = row_of(batch, batch.pending[j])
         solved, value, centre = False, 0.0, 0.0
         if 0 < row.k <= MAX_K:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.moments import MAX_SUMS, NEAR_SPACE, near_threshold, sum_moments
 from logesp._methods.simd.spectrum import TABLE_SPACE, Spectrum, characteristic_function
 from logesp._methods.simd.tilt import Census
-from logesp._methods.simd.vector import Pointer, local
+from logesp._methods.simd.vector import Pointer
 
 
 class Space(NamedTuple):
@@ -26,10 +27,10 @@ def space_for(weights: Pointer) -> Space:
     """It lies in the caller's frame."""
     return Space(
         weights,
-        local(np.float64, MAX_SUMS),
-        local(np.float64, TABLE_SPACE),
-        local(np.int32, NEAR_SPACE),
-        local(weights, NEAR_SPACE),
+        vector.local(np.float64, MAX_SUMS),
+        vector.local(np.float64, TABLE_SPACE),
+        vector.local(np.int32, NEAR_SPACE),
+        vector.local(weights, NEAR_SPACE),
     )
 
 

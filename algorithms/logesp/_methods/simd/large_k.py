@@ -13,13 +13,14 @@ from logesp._methods.simd.active import (
     reach,
     share_of,
 )
-from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
+from logesp._methods.simd.batch import Batch
 from logesp._methods.simd.excess import SMALL_EXCESS, misplaced_log_odds, one_subset, small_excess
 from logesp._methods.simd.hard import SHRINK, settle, sum_largest
 from logesp._methods.simd.inversion import invert, space_for
 from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.loss import finish, rivals
 from logesp._methods.simd.moments import far_gradient, terms
+from logesp._methods.simd.rows import Row, note_centre, row_of
 from logesp._methods.simd.scale import LOG2_E, scale_for
 from logesp._methods.simd.spectrum import gradient_series, near_gradient
 from logesp._methods.simd.tilt import SPREAD, find_tilt
@@ -41,7 +42,7 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float,
 
     For the loss it gives that logarithm twice, and writes π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾.
     """
-    ratio, weights, scale = row.label >= 0, row.scratch, scale_for(scores, tau)
+    ratio, weights, scale = row.is_loss, row.scratch, scale_for(scores, tau)
     low, high, share = centre - reach(scores, tau), centre + reach(scores, tau), share_of(row)
     under, over = count_beyond(scores, row.n, low, high)
     is_settled = under == row.n - row.k and not ratio
@@ -75,8 +76,8 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float,
     if row.want_grad:
         grad = weights if is_sparse else row.grad
         gradient_series(space.table, spectrum, ratio, terms(scores), space.sums)
-        far_gradient(weights, n, space.sums, share, grad)
-        near_gradient(space.table, spectrum.angles, share, space.near, near_count)
+        far_gradient(row, weights, n, space.sums, grad)
+        near_gradient(row, space.table, spectrum.angles, space.near, near_count)
         for i in range(near_count):
             grad[space.places[i]] = space.near[i]
         for i in range(n if is_sparse else 0):
@@ -92,12 +93,12 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float,
 
 
 def solve_rows(batch: Batch) -> int:
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         r = batch.pending[j]
         row = row_of(batch, r)
         scores = rivals(row)
         centre = centre_of(row, scores, row.n)
-        value, log_ratio = _solve(row, scores, centre, row.k * batch.tau if row.label >= 0 else batch.tau)
+        value, log_ratio = _solve(row, scores, centre, row.k * batch.tau if row.is_loss else batch.tau)
         batch.values[r] = finish(row, centre, value, batch.tau, batch.alpha)
         note_centre(batch, r, centre, log_ratio)
     return 0

@@ -4,44 +4,19 @@ import math
 
 import numpy as np
 
+from logesp._methods.simd import covariance, vector
 from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, has_nan, reach
-from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch, Row, row_of, scratch_row
-from logesp._methods.simd.covariance import (
-    SERIES_SPACE,
-    WEIGHT_SPACE,
-    centre_direction,
-    far_products,
-    near_products,
-    sum_near,
-    sum_weighted_moments,
-    weigh_angles,
-)
+from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch
+from logesp._methods.simd.covariance import SERIES_SPACE, WEIGHT_SPACE
 from logesp._methods.simd.direction import scales_for
 from logesp._methods.simd.inversion import invert, space_for
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.moments import NEAR_SPACE, near_threshold
+from logesp._methods.simd.rows import Row, row_of, scratch_row
 from logesp._methods.simd.scale import scale_for
 from logesp._methods.simd.spectrum import IMAG, REAL, SIN, SIN2_HALF, Spectrum
 from logesp._methods.simd.tilt import SPREAD, find_tilt
-from logesp._methods.simd.vector import (
-    Pointer,
-    by_precision,
-    clear,
-    count,
-    fourfold,
-    full_like,
-    lane,
-    least,
-    load,
-    load_before,
-    local,
-    minimum,
-    native,
-    offset,
-    store,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer
 
 #: If P(N = k + 1)/P(N = k) is smaller, the chosen scores' 1 − π would lose digits at this tilt.
 _LEAST_RATIO = 0.2
@@ -52,38 +27,36 @@ def _scale_direction(
     row: Row, active: Active, low: float, high: float, divisor: float, direction: Pointer
 ) -> float:
     """Write the vector's active entries, at a size of about 1, and give the gain that undoes it."""
-    source, n, negated = row.vector, active.size, fourfold(direction, 0.0)
+    source, n, negated = row.vector, active.size, vector.fourfold(direction, 0.0)
     if n < row.n:
         for i in range(n):
             direction[i] = row.vector[active.places[i]]
         source = direction
-    for i in range(0, n, width(negated)):
-        scores = load_before(active.scores, i, n, full_like(negated, math.nan))
-        entries = where(
+    for i in range(0, n, vector.width(negated)):
+        scores = vector.load_before(active.scores, i, n, vector.full_like(negated, math.nan))
+        entries = vector.where(
             (scores >= low) & (scores <= high) & (abs(scores) < math.inf),
-            load_before(source, i, n, negated),
+            vector.load_before(source, i, n, negated),
             0.0,
         )
-        negated = minimum(-abs(entries), negated)
-        store(direction, i, entries)
-    factor, gain = scales_for(native(direction, -least(negated)), divisor)
-    for i in range(0, n, width(factor)):
-        store(direction, i, load(direction, i, factor) * factor)
-    return lane(gain, 0)  # type: ignore[no-any-return]
+        negated = vector.minimum(-abs(entries), negated)
+        vector.store(direction, i, entries)
+    factor, gain = scales_for(vector.native(direction, -vector.least(negated)), divisor)
+    for i in range(0, n, vector.width(factor)):
+        vector.store(direction, i, vector.load(direction, i, factor) * factor)
+    return vector.lane(gain, 0)  # type: ignore[no-any-return]
 
 
 @inline
 def _next_largest(active: Active, k: int, centre: float) -> float:
     """The (k + 1)-th largest score, given the k-th."""
-    masked = native(active.scores, -math.inf)
+    masked = vector.native(active.scores, -math.inf)
     negated, reached = -masked, 0
-    for i in range(0, active.size, width(masked)):
-        scores = load_before(active.scores, i, active.size, masked)
-        negated, reached = (
-            minimum(where(scores < centre, -scores, math.inf), negated),
-            reached + count(scores >= centre),
-        )
-    return centre if reached > k else -least(negated)
+    for i in range(0, active.size, vector.width(masked)):
+        scores = vector.load_before(active.scores, i, active.size, masked)
+        negated = vector.minimum(vector.where(scores < centre, -scores, math.inf), negated)
+        reached = reached + vector.count(scores >= centre)
+    return centre if reached > k else -vector.least(negated)
 
 
 @inline
@@ -101,15 +74,15 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
     low, high = centre - reach(row.scores, tau), centre + reach(row.scores, tau)
     under, over = count_beyond(row.scores, row.n, low, high)
     if not abs(centre) < math.inf or under == row.n - row.k:  # No small step would change the subset.
-        clear(row.grad, row.n)
+        vector.clear(row.grad, row.n)
         return not has_nan(row.scores, row.n)
     active = active_scores(row, row.scores, low, high, under + over, 0.0)
     n, k, direction = active.size, row.k - active.certain, scratch_row(row, SCRATCH_ROWS - 1)
-    out = offset(direction, row.n // 2 + PADDING // 2) if n < row.n else row.grad
+    out = vector.offset(direction, row.n // 2 + PADDING // 2) if n < row.n else row.grad
     gain = _scale_direction(row, active, low, high, divisor, direction)
 
-    space, entries = space_for(row.scratch), local(direction, NEAR_SPACE)
-    by_angle, series = local(np.float64, WEIGHT_SPACE), local(np.float64, SERIES_SPACE)
+    space, entries = space_for(row.scratch), vector.local(direction, NEAR_SPACE)
+    by_angle, series = vector.local(np.float64, WEIGHT_SPACE), vector.local(np.float64, SERIES_SPACE)
     # If need be, a second tilt, one place further down, solves the scores from the k-th largest up again.
     pivot, mean, start = centre, k - 0.5, -math.inf
     while True:
@@ -117,17 +90,19 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
         if math.isnan(census.low_v):
             return False
         spectrum, near_count, _ = invert(space, n, k, census, 2 * SPREAD)
-        if by_precision(direction, False, True):  # The spectrum has no digits to spare for that cancelling.
-            centre_direction(space.weights, direction, n)
+        if vector.by_precision(
+            direction, False, True
+        ):  # The spectrum has no digits to spare for that cancelling.
+            covariance.centre_direction(space.weights, direction, n)
         for i in range(near_count):
             entries[i] = direction[space.places[i]]
-        sum_weighted_moments(
+        covariance.sum_weighted_moments(
             space.weights, direction, n, near_threshold(direction, census.low_v + census.high_v), space.sums
         )
-        sum_near(space, spectrum.angles, near_count, entries, by_angle)
-        weigh_angles(space, spectrum, by_angle, series)
-        far_products(active, space.weights, direction, series, gain, start, out)
-        near_products(space, spectrum.angles, near_count, entries, by_angle, gain)
+        covariance.sum_near(space, spectrum.angles, near_count, entries, by_angle)
+        covariance.weigh_angles(space, spectrum, by_angle, series)
+        covariance.far_products(active, space.weights, direction, series, gain, start, out)
+        covariance.near_products(space, spectrum.angles, near_count, entries, by_angle, gain)
         for i in range(near_count):
             if active.scores[space.places[i]] >= start:
                 out[space.places[i]] = entries[i]
@@ -135,7 +110,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
             break
         pivot, mean, start = _next_largest(active, k, centre), k + 0.5, centre
         if pivot == -math.inf:  # The reach overflowed, and so counted masks as active.
-            clear(out, n)
+            vector.clear(out, n)
             break
     for i in range(n if n < row.n else 0):
         row.grad[active.places[i]] = out[i]
@@ -143,7 +118,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
 
 
 def solve_rows(batch: Batch) -> int:
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         row = row_of(batch, batch.pending[j])
         if not _solve(row, batch.tau, batch.divisor):
             for i in range(row.n):

@@ -1,167 +1,129 @@
-"""The kernels as Python sees them: lay out the arrays of each quantity for the compiled entries."""
+"""The kernels as Python sees them: make a batch of a problem, split it into jobs, and call the entries."""
 
+import ctypes
+import struct
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from logesp._method import ANY_LAYOUT, Array, Orders, Result
-from logesp._methods.simd import jobs, regimes, threads
-from logesp._methods.simd.batch import Batch
-from logesp._methods.simd.distribution import COUNT, ENTROPY, LOG_PROB, LOG_SOFTMAX, Parts
-from logesp._methods.simd.lanes.tile import MAX_LANES
-from logesp._methods.simd.regimes import Regimes, compiled, scratch_size
+from logesp._arrays import loss_hessian
+from logesp._methods.simd import library, regimes, threads
+from logesp._methods.simd.batch import ARRAYS, MAX_LANES, Batch, Goal
+from logesp._problem import Array, Problem, Result
+from logesp._quantities import F
 
-_NO_INTEGERS = np.empty(0, np.int64)
-_NO_BYTES = np.empty((0, 0), np.uint8)
-_NOTHING = np.empty((0, 0), np.float32), np.empty((0, 0), np.float64)
+#: Scores that repay waking one more thread.
+_SCORES_A_THREAD = 2**16
+#: The most scores in a job, unless one row has more: Ctrl-C is heard between jobs.
+_SCORES_A_JOB = 2**20
+#: A row costs up to about this many scores' worth on top of its own.
+_ROW_COST = 200
 
-
-def logsumexp_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _solve(regimes.F, scores, None, _NO_INTEGERS, k, tau, 0.0, 0.0, want_grad)
-
-
-def topk_loss(
-    scores: Array, labels: Array, k: Orders, tau: float, alpha: float, want_grad: bool, divisor: float = 1.0
-) -> Result:
-    """The gradient is divided by ``divisor``, which spares a mean its own pass."""
-    labels = np.ascontiguousarray(labels, np.int64)
-    return _solve(regimes.WITH_RATIO, scores, None, labels, k, tau, alpha, divisor, want_grad)
+_STRUCT = struct.Struct("".join("d" if kind is float else "Q" for kind in Batch.__annotations__.values()))
+#: NumPy's C interface has an array's address right after the object's header. ``ctypes.data`` is far slower.
+_HEADER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
+_IN_PARTS = (Goal.LOG_SOFTMAX, Goal.ENTROPY, Goal.LOG_PROB)
+_PER_SCORE = (Goal.HESSIAN, Goal.LOG_SOFTMAX)
+_ALWAYS_WRITE_ROWS = (*_PER_SCORE, Goal.ENTROPY, Goal.DRAW)
 
 
-def hessian_k(
-    scores: Array, vector: Array, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
-) -> Result:
-    vector = vector.astype(scores.dtype, copy=False)
-    return _solve(regimes.HESSIAN, scores, vector, _NO_INTEGERS, k, tau, 0.0, divisor or tau, ANY_LAYOUT)[
-        1
-    ], None
+def solve(goal: Goal, problem: Problem) -> Result:
+    """A draw takes the place of a gradient, and its value is 0, or NaN if the row has no distribution."""
+    batch, shape = _batch(goal, problem), problem.rows.shape
+    rows, n = len(batch.values), batch.n
+    cost = rows * (n + min(4 * n, _ROW_COST))
+    workers = 1 if cost < 2 * _SCORES_A_THREAD else min(threads.allowed(), rows, cost // _SCORES_A_THREAD)
+    if workers == 1 and cost <= _SCORES_A_JOB:
+        _run(batch, np.arange(rows, dtype=np.int64), _scratch(batch))
+    else:
+        # A few jobs each, so that a thread that starts late does not hold up the rest.
+        step = -(-rows // max(1 if workers == 1 else 4 * workers, cost // _SCORES_A_JOB))
+        threads.share(partial(_work, batch, step), range(0, rows, step), workers)
+
+    grads = batch.grads
+    if batch.grad_stride > 1:
+        grads = grads.reshape((*shape[:-2], n, batch.stride)).swapaxes(-1, -2)
+    elif grads is not None and grads.shape != shape:
+        grads = grads.reshape(shape)
+    return (grads, None) if goal in _PER_SCORE else (batch.values, grads if problem.want_grad else None)
 
 
-def topk_loss_hessian(*arguments: Any) -> Result:
-    from logesp._arrays import loss_hessian
-
-    return loss_hessian.topk_loss_hessian(sys.modules[__name__], *arguments)
-
-
-def log_softmax_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _in_parts(LOG_SOFTMAX, scores, _NO_BYTES, k, tau, True)[1], None
-
-
-def entropy_k(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _in_parts(ENTROPY, scores, _NO_BYTES, k, tau, True)[0], None
+logsumexp_k = partial(solve, Goal.F)
+topk_loss = partial(solve, Goal.LOSS)
+hessian_k = partial(solve, Goal.HESSIAN)
+log_softmax_k = partial(solve, Goal.LOG_SOFTMAX)
+entropy_k = partial(solve, Goal.ENTROPY)
+log_prob_k = partial(solve, Goal.LOG_PROB)
+sample_k = partial(solve, Goal.DRAW)
+topk_loss_hessian = partial(loss_hessian.topk_loss_hessian, sys.modules[__name__])
 
 
-def log_prob_k(scores: Array, chosen: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    return _in_parts(LOG_PROB, scores, chosen.view(np.uint8), k, tau, want_grad)
-
-
-def subset_sizes(scores: Array, chosen: Array) -> Array:
+def subset_sizes(problem: Problem) -> Array:
     """NumPy's own sum of booleans would cost as much as log P(A) does."""
-    nothing, chosen = _NOTHING[scores.itemsize == 8], jobs.packed(chosen.view(np.uint8))
-    counts = np.empty(len(chosen), np.int64)
-    parts = Parts(COUNT, nothing, chosen, counts, nothing, nothing.ravel(), nothing, 1.0)
-    compiled(regimes.DISTRIBUTION, scores.dtype)(parts)
-    return counts
+    rows, sizes = problem.rows, np.empty(len(problem.rows), np.int64)
+    batch = _batch(Goal.F, Problem(F, rows, 0, 0.0))._replace(chosen=_packed(problem.chosen), orders=sizes)
+    _call(regimes.entry("distribution.count_chosen", rows.dtype), batch, None, None, len(rows))
+    return sizes
 
 
-def sample_k(scores: Array, seeds: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    """0 for each row, or NaN if it has no distribution; and in place of a gradient, the draw."""
-    (rows, n), nothing = scores.shape, _NOTHING[scores.itemsize == 8]
-    values, draws = np.empty(rows, scores.dtype), np.empty((rows, n), scores.dtype)
-    chain, orders = regimes.DRAWS.for_orders(n, k, False)
-    arrays = (
-        scores,
-        nothing,
-        draws,
-        values,
-        orders,
-        _NO_INTEGERS,
-        np.ascontiguousarray(seeds, np.int64),
-        nothing,
-    )
-    jobs.solve(regimes.DRAWS, chain, arrays, (n, 1, 1, tau, 0.0, 0.0))
-    return values, draws
-
-
-def all_orders(scores: Array, k: Orders, tau: float, want_grad: bool) -> Result:
-    (rows, n), dtype, nothing = scores.shape, scores.dtype, _NOTHING[scores.itemsize == 8]
-    solve_rows, values = compiled(regimes.ALL_ORDERS, dtype), np.empty((rows, n + 1), dtype)
+def all_orders(problem: Problem) -> Result:
+    scores, tau = problem.rows, problem.tau
+    (rows, n), entry = scores.shape, regimes.entry("all_orders.solve_rows", scores.dtype)
+    batch, values = _batch(Goal.ALL_ORDERS, problem), np.empty((rows, n + 1), scores.dtype)
 
     def work(numbers: Iterator[int]) -> None:
-        scratch = np.empty(scratch_size(n), dtype)
+        scratch = _scratch(batch)
         for r in numbers:
-            ranked = np.sort(scores[r : r + 1])[:, ::-1].copy()
-            reals, integers = (ranked, nothing, values[r : r + 1], values[r]), (_NO_INTEGERS,) * 3
-            solve_rows(Batch(*reals, *integers, nothing, _NO_INTEGERS, scratch, n, 1, 1, tau, 0.0, 0.0))
+            _call(
+                entry,
+                batch._replace(scores=np.sort(scores[r])[::-1].copy(), values=values[r]),
+                scratch,
+                None,
+                1,
+            )
 
     threads.share(work, range(rows), min(threads.allowed(), rows))
     # Where one subset dominates and F is nearly 0, the kernel for one order keeps more of its digits.
     for r, order in np.argwhere(np.abs(values[:, 1:-1]) < tau / 2).tolist():
-        values[r, order + 1] = logsumexp_k(scores[r : r + 1], order + 1, tau, False)[0][0]
+        values[r, order + 1] = logsumexp_k(Problem(F, scores[r : r + 1], order + 1, tau))[0][0]
     return values, None
 
 
-def compilations(dtype: np.dtype[Any]) -> list[tuple[str, Callable[[], str | None]]]:
-    return [
-        (f"{dtype}, {entry.description}", partial(regimes.compile_ahead, entry, dtype))
-        for entry in regimes.ENTRIES
-    ]
-
-
-def _solve(
-    plan: Regimes,
-    scores: Array,
-    vectors: Array | None,
-    labels: Array,
-    k: Orders,
-    tau: float,
-    alpha: float,
-    divisor: float,
-    want_grad: bool,
-) -> Result:
-    """The scores are a matrix, or a stack of matrices whose gradient is stacked likewise."""
-    shape, dtype, n = scores.shape, scores.dtype, scores.shape[-1]
-    rows, nothing = scores.size // n, _NOTHING[dtype.itemsize == 8]
-    chain, orders = plan.for_orders(n, k, tau == 0)
-    stride, vectors = 1, nothing if vectors is None else vectors
-    if len(shape) > 2 or not scores.flags.c_contiguous:
-        stride = shape[-2] if chain == (plan.short,) and _is_interleaved(scores) else 1
-        scores, vectors = _as_matrix(scores, stride), _as_matrix(vectors, stride) if vectors.size else vectors
-    grad_stride = stride if want_grad == ANY_LAYOUT else 1
-    values, grads = np.empty(rows, dtype), np.empty(scores.shape, dtype) if want_grad else nothing
-    arrays = scores, vectors, grads, values, orders, labels, _NO_INTEGERS, nothing
-    jobs.solve(plan, chain, arrays, (n, stride, grad_stride, tau, alpha, divisor))
-
-    if not want_grad:
-        return values, None
-    if grad_stride > 1:
-        return values, grads.reshape((*shape[:-2], n, stride)).swapaxes(-1, -2)
-    return values, grads if grads.shape == shape else grads.reshape(shape)
-
-
-def _in_parts(
-    question: int, scores: Array, chosen: Array, k: Orders, tau: float, want_chances: bool
-) -> tuple[Array, Array]:
-    """What `distribution` makes of the parts of F: a number for each row, and one for each score."""
-    dtype, n, wants_ratio = scores.dtype, scores.shape[1], question == LOG_SOFTMAX
-    nothing = _NOTHING[dtype.itemsize == 8]
-    plan = regimes.WITH_RATIO if wants_ratio else regimes.F
-    chain, orders = plan.for_orders(n, k, tau == 0)
-    values, centres = np.empty(len(scores), dtype), np.empty((len(scores), 1 + wants_ratio), dtype)
-    chances = np.empty(scores.shape, dtype) if want_chances else nothing
-
-    def finish(own: slice) -> None:
-        inputs = jobs.packed(scores[own]), jobs.packed(chosen[own]), orders if chain else orders[own]
-        compiled(regimes.DISTRIBUTION, dtype)(
-            Parts(question, *inputs, chances[own], values[own], centres[own], tau)
-        )
-
-    arrays = scores, nothing, chances, values, orders, _NO_INTEGERS, _NO_INTEGERS, centres
-    jobs.solve(plan, chain, arrays, (n, 1, 1, tau, 0.0, 0.0), finish)
-    return values, chances if want_chances else None
+def _batch(goal: Goal, problem: Problem) -> Batch:
+    """With room for the results. Its scores and vectors are packed only a job at a time."""
+    scores, vectors, k = problem.rows, problem.vector, problem.k
+    dtype, n, k_a_row, stride = scores.dtype, scores.shape[-1], not isinstance(k, int), 1
+    rows, want_grad = scores.size // n, problem.want_grad or goal in _ALWAYS_WRITE_ROWS
+    if vectors is not None:
+        vectors = vectors.astype(dtype, copy=False)
+    if problem.quantity.may_stack and (scores.ndim > 2 or not scores.flags.c_contiguous):
+        if not k_a_row and regimes.is_short(goal, n, k) and _is_interleaved(scores):
+            stride = scores.shape[-2]
+        scores, vectors = _as_matrix(scores, stride), None if vectors is None else _as_matrix(vectors, stride)
+    return Batch(
+        scores,
+        vectors,
+        np.ascontiguousarray(problem.labels, np.int64) if goal is Goal.LOSS else None,
+        problem.chosen,
+        np.ascontiguousarray(problem.seeds, np.int64) if goal is Goal.DRAW else None,
+        np.ascontiguousarray(k, np.int64) if k_a_row else None,
+        np.empty(rows, dtype),
+        np.empty(scores.shape, dtype) if want_grad else None,
+        np.empty((rows, 2), dtype) if goal in _IN_PARTS else None,
+        goal,
+        want_grad,
+        k_a_row,
+        0 if k_a_row else k,
+        n,
+        stride,
+        stride if want_grad and (problem.keeps_layout or goal is Goal.HESSIAN) else 1,
+        problem.tau,
+        problem.alpha,
+        problem.divisor or (problem.tau if goal is Goal.HESSIAN else 1.0),
+    )
 
 
 def _as_matrix(array: Array, stride: int) -> Array:
@@ -176,3 +138,48 @@ def _is_interleaved(scores: Array) -> bool:
         return False
     flags = scores.swapaxes(-1, -2).flags
     return bool(flags.c_contiguous and flags.aligned)
+
+
+def _scratch(batch: Batch) -> Array:
+    return np.empty(regimes.scratch_size(batch.n), batch.scores.dtype)
+
+
+def _work(batch: Batch, step: int, starts: Iterator[int]) -> None:
+    """Take jobs of ``step`` rows while there are any."""
+    scratch, arrays = _scratch(batch), list[Array](batch[:ARRAYS])
+    for start in starts:
+        pending = np.arange(start, min(start + step, len(batch.values)), dtype=np.int64)
+        if batch.stride > 1:  # Interleaved rows cannot be sliced apart.
+            _run(batch, pending, scratch)
+        else:
+            own: Any = (None if array is None else array[start : start + step] for array in arrays)
+            _run(Batch(*own, *batch[ARRAYS:]), pending - start, scratch)
+
+
+def _run(batch: Batch, pending: Array, scratch: Array) -> None:
+    goal, n, dtype = batch.goal, batch.n, scratch.dtype
+    if not batch.scores.flags.carray or batch.vectors is not None or batch.chosen is not None:
+        batch = batch._replace(
+            scores=_packed(batch.scores), vectors=_packed(batch.vectors), chosen=_packed(batch.chosen)
+        )
+    # Another regime would give a seed another draw, so these keep to the one that they have always had.
+    is_hard = batch.tau == 0 and (goal is not Goal.DRAW or batch.k_a_row)
+    for k, rows in regimes.groups(goal, n, batch.orders) if batch.k_a_row else [(batch.k, pending)]:
+        left = len(rows)
+        for entry in regimes.chain(goal, n, k, is_hard, dtype):
+            if not (left := _call(entry, batch, scratch, rows, left)):
+                break
+    if goal in _IN_PARTS:  # Now, while the rows may still be in the cache.
+        _call(regimes.entry("distribution.finish_rows", dtype), batch, None, None, len(pending))
+
+
+def _packed(matrix: Array) -> Array:
+    return matrix if matrix is None or (matrix.flags.c_contiguous and matrix.flags.aligned) else matrix.copy()
+
+
+def _call(entry: library.Entry, batch: Batch, scratch: Array, pending: Array, count: int) -> int:
+    *by_row, scratch_at, pending_at = [
+        0 if array is None else _word_at(id(array) + _HEADER).value
+        for array in (*batch[:ARRAYS], scratch, pending)
+    ]
+    return entry(_STRUCT.pack(*by_row, *batch[ARRAYS:-3], scratch_at, pending_at, count))

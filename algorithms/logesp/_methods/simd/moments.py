@@ -6,30 +6,11 @@ With y = 1 − 2·P(heads), the far coins enter the characteristic function only
 
 import math
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import fold, two_sum
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    by_precision,
-    copysign,
-    count,
-    exchange,
-    fma,
-    fourfold,
-    full_like,
-    lane,
-    load,
-    local,
-    native,
-    signbit,
-    store_before,
-    store_positions,
-    total,
-    where,
-    widen,
-    width,
-)
+from logesp._methods.simd.rows import Row
+from logesp._methods.simd.vector import Pointer, Vector
 
 MAX_TERMS = 10
 #: Σv^m and Σy·v^m are at 2m − 1 and 2m, after Σ±q at 0.
@@ -42,13 +23,13 @@ BLOCK = 16
 
 @inline
 def terms(like: Pointer) -> int:
-    return by_precision(like, 5, MAX_TERMS)  # type: ignore[no-any-return]
+    return vector.by_precision(like, 5, MAX_TERMS)  # type: ignore[no-any-return]
 
 
 @inline
 def near_threshold(like: Pointer, variance: float) -> float:
     """The variance above which a coin is too large for the series: see docs/simd.md."""
-    share, floor = variance / by_precision(like, 115.0, 320.0), by_precision(like, 0.007, 0.005)
+    share, floor = variance / vector.by_precision(like, 115.0, 320.0), vector.by_precision(like, 0.007, 0.005)
     return share if share > floor else floor  # type: ignore[no-any-return]
 
 
@@ -57,18 +38,18 @@ def coin(weight: Vector) -> tuple[Vector, Vector, Vector]:
     """±q, v and y of signed weights."""
     likely = 1.0 / (1.0 + abs(weight))
     signed_q = weight * likely
-    return signed_q, abs(signed_q) * likely, copysign(likely, weight) - signed_q
+    return signed_q, abs(signed_q) * likely, vector.copysign(likely, weight) - signed_q
 
 
 @inline
 def _log_of_product(excess: Vector) -> float:
     """Σ log(1 + excess) over the lanes, without rounding any 1 + excess."""
-    merged, distance = widen(excess), width(excess) // 2
+    merged, distance = vector.widen(excess), vector.width(excess) // 2
     while distance:
-        other = exchange(merged, distance)
-        merged = fma(merged, other, merged + other)
+        other = vector.exchange(merged, distance)
+        merged = vector.fma(merged, other, merged + other)
         distance //= 2
-    return math.log1p(lane(merged, 0))
+    return math.log1p(vector.lane(merged, 0))
 
 
 @kernel
@@ -76,9 +57,9 @@ def sum_moments(
     weights: Pointer, n: int, threshold: float, sums: Pointer, near: Pointer
 ) -> tuple[int, float]:
     """Write the far coins' sums and the near coins' places. Return how many are near, and far Σlog(1 + w)."""
-    zero = native(weights, 0.0)
-    lanes, size = width(zero), 2 * terms(weights) + 1
-    pending, settled = local(zero, MAX_SUMS), local(zero, MAX_SUMS)
+    zero = vector.native(weights, 0.0)
+    lanes, size = vector.width(zero), 2 * terms(weights) + 1
+    pending, settled = vector.local(zero, MAX_SUMS), vector.local(zero, MAX_SUMS)
     for j in range(size):
         pending[j] = settled[j] = zero
     near_count = 0
@@ -86,48 +67,57 @@ def sum_moments(
     for start in range(0, n, BLOCK * lanes):
         excess = zero
         for i in range(start, min(n, start + BLOCK * lanes), lanes):
-            weight = load(weights, i, zero)
+            weight = vector.load(weights, i, zero)
             signed_q, v, y = coin(weight)
             is_near = v > threshold
-            store_positions(near, near_count, is_near, i)
-            near_count += count(is_near)
-            w, v = where(is_near, 0.0, abs(weight)), where(is_near, 0.0, v)
-            excess += fma(excess, w, w)
-            pending[0] += where(is_near, 0.0, signed_q)
+            vector.store_positions(near, near_count, is_near, i)
+            near_count += vector.count(is_near)
+            w, v = vector.where(is_near, 0.0, abs(weight)), vector.where(is_near, 0.0, v)
+            excess += vector.fma(excess, w, w)
+            pending[0] += vector.where(is_near, 0.0, signed_q)
             # Higher powers of a smaller v would change nothing, and be subnormal.
-            power, ratio = v, where(v > by_precision(weights, 2.0**-24, 2.0**-100), v, 0.0)
+            power, ratio = v, vector.where(v > vector.by_precision(weights, 2.0**-24, 2.0**-100), v, 0.0)
             for j in range(1, size, 2):
                 pending[j] += power
-                pending[j + 1] = fma(y, power, pending[j + 1])
+                pending[j + 1] = vector.fma(y, power, pending[j + 1])
                 power *= ratio
         for j in range(size):
             settled[j], pending[j] = fold(settled[j], pending[j])
         log_norm, error = two_sum(log_norm, _log_of_product(excess))
         log_error += error
     for j in range(size):
-        sums[j] = total(widen(settled[j]) + widen(pending[j]))
+        sums[j] = vector.total(vector.widen(settled[j]) + vector.widen(pending[j]))
     return near_count, log_norm + log_error
 
 
 @inline
-def add_probability(weight: Vector, signed_q: Vector, correction: Vector, share: float) -> Vector:
-    """share·P(heads) + correction, adding the 1 of a high coin last; or for SIGNED, not at all."""
-    if math.copysign(1.0, share) < 0:
-        return copysign(signed_q + correction, weight)
-    return where(signbit(weight), full_like(weight, share), 0.0) + fma(signed_q, share, correction)
+def add_probability(row: Row, weight: Vector, signed_q: Vector, correction: Vector) -> Vector:
+    """P(heads) + correction, adding the 1 of a high coin last; in parts, not at all.
+
+    The loss's is a difference of two such, and so only the correction.
+    """
+    if row.in_parts:
+        return vector.copysign(signed_q + correction, weight)
+    share = 0.0 if row.is_loss else 1.0
+    return vector.where(vector.signbit(weight), vector.full_like(weight, share), 0.0) + vector.fma(
+        signed_q, share, correction
+    )
 
 
 @kernel
-def far_gradient(weights: Pointer, n: int, series: Pointer, share: float, grad: Pointer) -> None:
-    """π = share·P(heads) + v·(α(v) + y·β(v)), where ``series`` alternates the terms of α and β."""
-    like, size = fourfold(weights, 0.0), 2 * terms(weights)
-    coefficients = local(weights, MAX_SUMS)
+def far_gradient(row: Row, weights: Pointer, n: int, series: Pointer, grad: Pointer) -> None:
+    """π = P(heads) + v·(α(v) + y·β(v)), where ``series`` alternates the terms of α and β."""
+    like, size = vector.fourfold(weights, 0.0), 2 * terms(weights)
+    coefficients = vector.local(weights, MAX_SUMS)
     for j in range(size):
         coefficients[j] = series[j]
-    for i in range(0, n, width(like)):
-        weight = load(weights, i, like)
+    for i in range(0, n, vector.width(like)):
+        weight = vector.load(weights, i, like)
         signed_q, v, y = coin(weight)
-        alpha, beta = full_like(like, coefficients[size - 2]), full_like(like, coefficients[size - 1])
+        alpha = vector.full_like(like, coefficients[size - 2])
+        beta = vector.full_like(like, coefficients[size - 1])
         for j in range(size - 4, -1, -2):
-            alpha, beta = fma(alpha, v, coefficients[j]), fma(beta, v, coefficients[j + 1])
-        store_before(grad, i, n, add_probability(weight, signed_q, v * fma(y, beta, alpha), share))
+            alpha, beta = vector.fma(alpha, v, coefficients[j]), vector.fma(beta, v, coefficients[j + 1])
+        vector.store_before(
+            grad, i, n, add_probability(row, weight, signed_q, v * vector.fma(y, beta, alpha))
+        )

@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.jit import inline
-from logesp._methods.simd.vector import Pointer, Vector, by_precision, fma
+from logesp._methods.simd.vector import Pointer, Vector
 
 LOG2_E = 1 / math.log(2)
 
@@ -18,11 +19,11 @@ class Scale(NamedTuple):
 
 @inline
 def scale_for(row: Pointer, tau: float) -> Scale:
-    if tau >= by_precision(row, 2.0**-80, 2.0**-900):
+    if tau >= vector.by_precision(row, 2.0**-80, 2.0**-900):
         return Scale(1.0, LOG2_E / tau)
-    lift = by_precision(row, 2.0**60, 2.0**200)
+    lift = vector.by_precision(row, 2.0**60, 2.0**200)
     # Below this, the least gap between two numbers already gives a weight of 0. So τ = 0 is no exception.
-    lowest = by_precision(row, 2.0**-110, 2.0**-900)
+    lowest = vector.by_precision(row, 2.0**-110, 2.0**-900)
     return Scale(lift, LOG2_E / (tau * lift if tau * lift > lowest else lowest))
 
 
@@ -35,4 +36,4 @@ def log_odds(scores: Vector, centre: float, scale: Scale) -> Vector:
 @inline
 def log_odds_against(scores: Vector, centre: float, scale: Scale, eta: float) -> Vector:
     """η − log₂ of exp((s − c)/τ)."""
-    return fma((centre - scores) * scale.lift, scale.rate, eta)
+    return vector.fma((centre - scores) * scale.lift, scale.rate, eta)

@@ -2,24 +2,9 @@
 
 import math
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    by_precision,
-    count,
-    filled,
-    least,
-    load,
-    load_before,
-    local,
-    store,
-    store_chosen,
-    tally,
-    twofold,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer, Vector
 
 #: Up to this many values are ranked by comparing all pairs.
 GROUP = 32
@@ -33,38 +18,38 @@ _GOLDEN = 2654435769
 def ranks(values: Pointer, among: Pointer, n: int) -> Vector:
     """For each of GROUP values, how many of n others exceed it."""
     # From here up, the next float is the next integer.
-    start = by_precision(values, 2.0**23, 2.0**52)
-    larger = filled(values, GROUP, start)
-    group = load(values, 0, larger)
+    start = vector.by_precision(values, 2.0**23, 2.0**52)
+    larger = vector.filled(values, GROUP, start)
+    group = vector.load(values, 0, larger)
     for i in range(n):
-        larger = tally(larger, among[i] > group)
+        larger = vector.tally(larger, among[i] > group)
     return larger - start
 
 
 @inline
 def at_rank(values: Pointer, larger: Vector, k: float) -> float:
     """The k-th largest of GROUP values, given their ranks; +inf for k ≤ 0."""
-    return least(where(larger < k, load(values, 0, larger), math.inf))  # type: ignore[no-any-return]
+    return vector.least(vector.where(larger < k, vector.load(values, 0, larger), math.inf))  # type: ignore[no-any-return]
 
 
 @kernel
 def _keep_between(source: Pointer, n: int, low: float, high: float, kept: Pointer) -> tuple[int, int]:
     """Copy the values strictly between the limits. Count those from ``high`` up, and those copied."""
-    nothing = twofold(source, math.nan)
+    nothing = vector.twofold(source, math.nan)
     over = size = 0
-    for i in range(0, n, width(nothing)):
-        values = load_before(source, i, n, nothing)
+    for i in range(0, n, vector.width(nothing)):
+        values = vector.load_before(source, i, n, nothing)
         between = (values > low) & (values < high)
-        store_chosen(kept, size, between, values)
-        size += count(between)
-        over += count(values >= high)
+        vector.store_chosen(kept, size, between, values)
+        size += vector.count(between)
+        over += vector.count(values >= high)
     return over, size
 
 
 @kernel
 def kth_largest(row: Pointer, n: int, k: int, spare: Pointer, other: Pointer) -> float:
     """Overwrites two buffers of n + GROUP. If the row holds a NaN, the result means nothing."""
-    sample = local(row, GROUP)
+    sample = vector.local(row, GROUP)
     while n > GROUP:
         for j in range(GROUP):
             sample[j] = row[(((j + 1) * _GOLDEN & 0xFFFFFFFF) * n) >> 32]
@@ -82,5 +67,5 @@ def kth_largest(row: Pointer, n: int, k: int, spare: Pointer, other: Pointer) ->
                 return high if k <= over else low
         row, n, k = spare, size, k - over
         spare, other = other, spare
-    store(sample, 0, load_before(row, 0, n, filled(row, GROUP, -math.inf)))
+    vector.store(sample, 0, vector.load_before(row, 0, n, vector.filled(row, GROUP, -math.inf)))
     return at_rank(sample, ranks(sample, sample, n), k)

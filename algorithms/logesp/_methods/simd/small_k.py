@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.batch import Batch, Row, note_centre, row_of
+from logesp._methods.simd import vector
+from logesp._methods.simd.batch import Batch
 from logesp._methods.simd.head import (
     HEAD_SPACE,
     LANES,
@@ -23,21 +24,17 @@ from logesp._methods.simd.head import (
 )
 from logesp._methods.simd.jit import inline, macro
 from logesp._methods.simd.loss import loss_and_slope
+from logesp._methods.simd.rows import Row, note_centre, row_of
 from logesp._methods.simd.tail import MAX_DEGREE, multiply_tail, series_length, tail_gradient
-from logesp._methods.simd.vector import (
-    Pointer,
-    clear,
-    local,
-    store,
-)
+from logesp._methods.simd.vector import Pointer
 
 _UNSOLVED = (False, 0.0, 0.0, 0.0)
 
 
 @inline
 def _write_tail_gradient(row: Row, head: Head, full: Pointer, gain: float) -> None:
-    k, ratios = row.k, local(row.grad, MAX_DEGREE)
-    plus, minus = 1 / full[k], 1 / full[k - 1] if row.label >= 0 else 0.0
+    k, ratios = row.k, vector.local(row.grad, MAX_DEGREE)
+    plus, minus = 1 / full[k], 1 / full[k - 1] if row.is_loss else 0.0
     degree = series_length(row.grad, full, k, head.tail_limit)
     for m in range(1, degree + 1):
         r = full[k - m] * plus - (full[k - 1 - m] * minus if m < k else 0.0)
@@ -60,7 +57,7 @@ def head_and_tail(
     Writes the tail's polynomial, and leaves its weights as ``multiply_tail`` does.
     """
     fits, head = weighed_head(row, temperature, space, places)
-    store(coefficients, 0, one_hot(0, 1.0))
+    vector.store(coefficients, 0, one_hot(0, 1.0))
     has_tail = fits and head.tail_limit > 0
     if has_tail:
         multiply_tail(tail_of(row, head), row.k, coefficients, weights, row.want_grad, last)
@@ -70,18 +67,16 @@ def head_and_tail(
 @macro
 def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float, float, float]:
     """Whether this regime can solve the row; F, its excess or the loss; the centre; and log(σ_k/σ_{k−1})."""
-    n, k, grad, ratio = row.n, row.k, row.grad, row.label >= 0
-    space, places, coefficients = (
-        local(grad, TWICE_HEAD_SPACE),
-        local(np.int32, HEAD_SPACE),
-        local(np.float64, LANES),
-    )
+    n, k, grad, ratio = row.n, row.k, row.grad, row.is_loss
+    space = vector.local(grad, TWICE_HEAD_SPACE)
+    places = vector.local(np.int32, HEAD_SPACE)
+    coefficients = vector.local(np.float64, LANES)
     fits, has_tail, head = head_and_tail(
         row, k * tau if ratio else tau, space, places, coefficients, grad, row.scratch
     )
     if not fits:
         return _UNSOLVED
-    prefixes, centre = local(one_hot(0, 1.0), HEAD_SPACE), head.centre
+    prefixes, centre = vector.local(one_hot(0, 1.0), HEAD_SPACE), head.centre
     multiply_head(head, coefficients, prefixes)
 
     whole = coefficients[k]
@@ -100,7 +95,7 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float, float, floa
         if has_tail:
             _write_tail_gradient(row, head, coefficients, gain)
         else:
-            clear(grad, n)
+            vector.clear(grad, n)
         write_head_gradient(row, head, coefficients, prefixes, gain)
         if ratio:
             grad[row.label] = 0.0 - gain
@@ -109,7 +104,7 @@ def _solve(row: Row, tau: float, alpha: float) -> tuple[bool, float, float, floa
 
 def solve_rows(batch: Batch) -> int:
     left = 0
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         r = batch.pending[j]
         solved, batch.values[r], centre, log_ratio = _solve(row_of(batch, r), batch.tau, batch.alpha)
         note_centre(batch, r, centre, log_ratio)

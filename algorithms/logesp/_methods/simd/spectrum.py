@@ -9,30 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import exp2, sin_pi
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.moments import MAX_SUMS, add_probability, coin, terms
+from logesp._methods.simd.rows import Row
 from logesp._methods.simd.scale import LOG2_E
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    by_precision,
-    filled,
-    fma,
-    full_like,
-    lane_numbers,
-    load,
-    load_before,
-    local,
-    maximum,
-    minimum,
-    opaque,
-    store,
-    total,
-    twofold,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer, Vector
 
 LANES = 8
 #: No variance needs more than 30 angles.
@@ -53,7 +36,7 @@ class Spectrum(NamedTuple):
 @inline
 def _choose_angles(like: Pointer, variance: float, spread: float) -> tuple[float, int]:
     """A period at which aliases are below e^−depth, and how many angles are above that."""
-    depth = by_precision(like, 18.0, 38.0)
+    depth = vector.by_precision(like, 18.0, 38.0)
     # Bernstein's bound on the tails of N, and then the distance from its mean to the orders that are read.
     reach = depth / 3 + math.sqrt(depth * depth / 9 + 2 * depth * variance) + spread * math.sqrt(variance)
     half_period = int(reach / 2) + 1
@@ -70,16 +53,16 @@ def _far_factor(
     sums: Pointer, size: int, drift: float, t_over_pi: Vector, sin: Vector, chord: Vector
 ) -> tuple[Vector, Vector]:
     """The far coins' part of φ. ``drift`` is their mean, plus the high coins, less k."""
-    log_modulus = twist = full_like(sin, 0.0)
-    power, integral = full_like(sin, 1.0), math.pi * t_over_pi
+    log_modulus = twist = vector.full_like(sin, 0.0)
+    power, integral = vector.full_like(sin, 1.0), math.pi * t_over_pi
     for m in range(1, size + 1):
         # ∫C^m dt from 0, by parts.
         integral = ((4 * m - 2) * integral - 2.0 * sin * power) * (1 / m)
         power *= chord
-        log_modulus = fma(power, sums[2 * m - 1] / m, log_modulus)
-        twist = fma(integral, sums[2 * m], twist)
+        log_modulus = vector.fma(power, sums[2 * m - 1] / m, log_modulus)
+        twist = vector.fma(integral, sums[2 * m], twist)
     modulus = exp2(log_modulus * (-LOG2_E / 2))
-    phase_over_pi = fma(t_over_pi, drift, twist * (-0.5 / math.pi))
+    phase_over_pi = vector.fma(t_over_pi, drift, twist * (-0.5 / math.pi))
     return modulus * sin_pi(phase_over_pi + 0.5), modulus * sin_pi(phase_over_pi)
 
 
@@ -87,7 +70,7 @@ def _far_factor(
 def _times_coin(real: Vector, imag: Vector, weight: float, cos: Vector, sin: Vector) -> tuple[Vector, Vector]:
     """Times 1 + w·e^{±it}. That factor is never rounded by itself: ties would repeat the error."""
     along, across = abs(weight) * cos, weight * sin
-    return real + fma(along, real, -across * imag), imag + fma(along, imag, across * real)
+    return real + vector.fma(along, real, -across * imag), imag + vector.fma(along, imag, across * real)
 
 
 @kernel
@@ -106,68 +89,71 @@ def characteristic_function(
     """
     period, angles = _choose_angles(near, variance, spread)
     near[near_count] = 0.0
-    at_k = below_k = filled(np.float64, LANES, 0.0)
+    at_k = below_k = vector.filled(np.float64, LANES, 0.0)
     for first in range(0, angles, LANES):
-        j = lane_numbers(at_k) + first
+        j = vector.lane_numbers(at_k) + first
         sin_half, cos_half = sin_pi(j / period), sin_pi((period / 2 - j) / period)
         sin, chord = 2.0 * sin_half * cos_half, 4.0 * sin_half * sin_half
-        cos = fma(chord, -0.5, 1.0)
+        cos = vector.fma(chord, -0.5, 1.0)
         real, imag = _far_factor(sums, terms(near), drift, 2.0 * j / period, sin, chord)
         # Two products side by side, since one would wait on itself.
-        other_real, other_imag = full_like(sin, 1.0), full_like(sin, 0.0)
+        other_real, other_imag = vector.full_like(sin, 1.0), vector.full_like(sin, 0.0)
         for i in range(0, near_count, 2):
             real, imag = _times_coin(real, imag, near[i], cos, sin)
-            other_real, other_imag = _times_coin(other_real, other_imag, opaque(near)[i + 1], cos, sin)
-        real, imag = fma(real, other_real, -imag * other_imag), fma(real, other_imag, imag * other_real)
-        copies = where(j < angles, minimum(j + 1.0, 2.0), 0.0)
+            other_real, other_imag = _times_coin(other_real, other_imag, vector.opaque(near)[i + 1], cos, sin)
+        real, imag = (
+            vector.fma(real, other_real, -imag * other_imag),
+            vector.fma(real, other_imag, imag * other_real),
+        )
+        copies = vector.where(j < angles, vector.minimum(j + 1.0, 2.0), 0.0)
         real, imag = real * copies, imag * copies
         at_k += real
-        below_k += fma(real, cos, -imag * sin)
-        store(table, SIN + first, sin)
-        store(table, SIN2_HALF + first, chord * 0.25)
-        store(table, COS2_HALF + first, cos_half * cos_half)
-        store(table, REAL + first, real)
-        store(table, IMAG + first, imag)
-    return Spectrum(angles, total(at_k) / period, total(below_k) / period, period)
+        below_k += vector.fma(real, cos, -imag * sin)
+        vector.store(table, SIN + first, sin)
+        vector.store(table, SIN2_HALF + first, chord * 0.25)
+        vector.store(table, COS2_HALF + first, cos_half * cos_half)
+        vector.store(table, REAL + first, real)
+        vector.store(table, IMAG + first, imag)
+    return Spectrum(angles, vector.total(at_k) / period, vector.total(below_k) / period, period)
 
 
 @kernel
 def gradient_series(table: Pointer, spectrum: Spectrum, ratio: bool, size: int, series: Pointer) -> None:
     """π = P(heads) + v·Σ_t (A + y·B)/(1 − v·C). Put A and B in place of φ, and expand the sum in v."""
-    zero = filled(np.float64, LANES, 0.0)
-    sums = local(zero, MAX_SUMS)
+    zero = vector.filled(np.float64, LANES, 0.0)
+    sums = vector.local(zero, MAX_SUMS)
     for j in range(2 * size):
         sums[j] = zero
     plus = 1 / (spectrum.at_k * spectrum.period)
     minus = 1 / (spectrum.below_k * spectrum.period) if ratio else 0.0
     for first in range(0, spectrum.angles, LANES):
-        sin, chord = load(table, SIN + first, zero), 4.0 * load(table, SIN2_HALF + first, zero)
-        real, imag = load(table, REAL + first, zero), load(table, IMAG + first, zero)
+        sin, chord = vector.load(table, SIN + first, zero), 4.0 * vector.load(table, SIN2_HALF + first, zero)
+        real, imag = vector.load(table, REAL + first, zero), vector.load(table, IMAG + first, zero)
         # φ/P(k), less φ·e^{it}/P(k − 1) for the loss.
-        along, across = fma(chord, minus / 2, plus - minus), -minus * sin
-        a = -sin * fma(along, imag, across * real)
-        b = -0.5 * chord * fma(along, real, -across * imag)
-        store(table, REAL + first, a)
-        store(table, IMAG + first, b)
+        along, across = vector.fma(chord, minus / 2, plus - minus), -minus * sin
+        a = -sin * vector.fma(along, imag, across * real)
+        b = -0.5 * chord * vector.fma(along, real, -across * imag)
+        vector.store(table, REAL + first, a)
+        vector.store(table, IMAG + first, b)
         for j in range(0, 2 * size, 2):
             sums[j] += a
             sums[j + 1] += b
             a, b = a * chord, b * chord
     for j in range(2 * size):
-        series[j] = total(sums[j])
+        series[j] = vector.total(sums[j])
 
 
 @kernel
-def near_gradient(table: Pointer, angles: int, share: float, near: Pointer, near_count: int) -> None:
+def near_gradient(row: Row, table: Pointer, angles: int, near: Pointer, near_count: int) -> None:
     """Replace the near coins' weights by their gradients, summing over the angles with no series."""
-    zero = twofold(near, 0.0)
-    for i in range(0, near_count, width(zero)):
-        weight = load_before(near, i, near_count, zero)
+    zero = vector.twofold(near, 0.0)
+    for i in range(0, near_count, vector.width(zero)):
+        weight = vector.load_before(near, i, near_count, zero)
         signed_q, v, y = coin(weight)
         correction = zero
         for j in range(angles - 1, 0, -1):
             # 1 − v·C, in a form that does not cancel.
-            denominator = fma(y * y, table[SIN2_HALF + j], table[COS2_HALF + j])
-            correction += fma(y, table[IMAG + j], table[REAL + j]) / denominator
-        value = add_probability(weight, signed_q, v * correction, share)
-        store(near, i, minimum(maximum(value, 0.0 if math.copysign(1.0, share) > 0 else -1.0), 1.0))
+            denominator = vector.fma(y * y, table[SIN2_HALF + j], table[COS2_HALF + j])
+            correction += vector.fma(y, table[IMAG + j], table[REAL + j]) / denominator
+        value = add_probability(row, weight, signed_q, v * correction)
+        vector.store(near, i, vector.minimum(vector.maximum(value, -1.0 if row.in_parts else 0.0), 1.0))

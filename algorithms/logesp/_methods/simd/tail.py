@@ -6,31 +6,14 @@
 import math
 from typing import NamedTuple
 
+from logesp._methods.simd import vector
+from logesp._methods.simd.batch import MAX_K
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.underflow import start_flushing, stop_flushing
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    by_precision,
-    exchange,
-    fma,
-    fourfold,
-    full_like,
-    lane,
-    load,
-    load_before,
-    local,
-    native,
-    offset,
-    opaque,
-    store,
-    store_before,
-    widen,
-    width,
-)
+from logesp._methods.simd.vector import Pointer, Vector
 
-MAX_DEGREE = 10
+MAX_DEGREE = MAX_K
 #: The tail is compiled for this degree too, so that the commonest k do not pay for the largest.
 SHORT_DEGREE = 5
 #: Vectors between folds into double. More would let the rounding errors of tied scores add up.
@@ -56,16 +39,18 @@ def _gain(product: Pointer, factor: Pointer, j: int, start: Vector) -> Vector:
     """``start`` plus what entry j gains from a product. Entry j holds degree j + 1; degree 0 is 1."""
     for i in range(MAX_DEGREE):  # Not range(j): only loops of constant length are unrolled.
         if i < j:
-            start = fma(factor[i], product[j - 1 - i], start)
+            start = vector.fma(factor[i], product[j - 1 - i], start)
     return start
 
 
 @kernel
 def weigh_chunk(tail: Tail, start: int, weights: Pointer) -> None:
     """Write w = 2^((s − c)·rate) for the chunk at ``start``, and 0 for what is not in the tail."""
-    masked, scores, n = fourfold(weights, -math.inf), offset(tail.row, start), min(tail.n - start, CHUNK)
-    for i in range(0, n, width(masked)):
-        store(weights, i, exp2((load_before(scores, i, n, masked) - tail.centre) * tail.rate))
+    masked = vector.fourfold(weights, -math.inf)
+    scores = vector.offset(tail.row, start)
+    n = min(tail.n - start, CHUNK)
+    for i in range(0, n, vector.width(masked)):
+        vector.store(weights, i, exp2((vector.load_before(scores, i, n, masked) - tail.centre) * tail.rate))
     for i in range(tail.size):
         if 0 <= tail.places[i] - start < n:
             weights[tail.places[i] - start] = 0.0
@@ -83,32 +68,32 @@ def _multiply_to_degree(
     the last chunk need padding, and are left in ``scratch``.
     """
     n, weights = tail.n, scratch
-    like = native(weights, 0.0)
-    lanes, zero = width(like), widen(like)
-    block, factor = local(like, MAX_DEGREE), local(zero, MAX_DEGREE)
-    product, lost = local(zero, MAX_DEGREE), local(zero, MAX_DEGREE)
+    like = vector.native(weights, 0.0)
+    lanes, zero = vector.width(like), vector.widen(like)
+    block, factor = vector.local(like, MAX_DEGREE), vector.local(zero, MAX_DEGREE)
+    product, lost = vector.local(zero, MAX_DEGREE), vector.local(zero, MAX_DEGREE)
     for j in range(degree):
         product[j] = lost[j] = zero
 
     for start in range(0, n, _BLOCK * lanes):
         within = start % CHUNK
         if within == 0:
-            weights = offset(grad, start) if want_grad and start + CHUNK < n else scratch
+            weights = vector.offset(grad, start) if want_grad and start + CHUNK < n else scratch
             weigh_chunk(tail, start, weights)
         for j in range(degree):
             block[j] = like
         for i in range(within, within + min(n - start, _BLOCK * lanes), 2 * lanes):
-            first, second = load(weights, i, like), load(weights, i + lanes, like)
+            first, second = vector.load(weights, i, like), vector.load(weights, i + lanes, like)
             # Two factors at a time: the same work, and half as many additions that can lose a small w.
             linear, square = first + second, first * second
             for j in range(degree - 1, 1, -1):
-                block[j] = fma(linear, block[j - 1], fma(square, block[j - 2], block[j]))
-            block[1] = fma(linear, block[0], block[1] + square)
+                block[j] = vector.fma(linear, block[j - 1], vector.fma(square, block[j - 2], block[j]))
+            block[1] = vector.fma(linear, block[0], block[1] + square)
             block[0] += linear
         for j in range(degree):
-            factor[j] = widen(block[j])
+            factor[j] = vector.widen(block[j])
         for j in range(degree - 1, -1, -1):
-            if by_precision(like, True, False):
+            if vector.by_precision(like, True, False):
                 product[j] = _gain(product, factor, j, factor[j] + product[j])
             else:  # Double has no digits to spare, so it takes Kahan's compensation.
                 before, gain = product[j], _gain(product, factor, j, factor[j] + lost[j])
@@ -119,12 +104,12 @@ def _multiply_to_degree(
     distance = lanes // 2
     while distance:
         for j in range(degree):
-            factor[j] = exchange(product[j], distance)
+            factor[j] = vector.exchange(product[j], distance)
         for j in range(degree - 1, -1, -1):
             product[j] += _gain(product, factor, j, factor[j])
         distance //= 2
     for j in range(degree):
-        coefficients[j + 1] = lane(product[j], 0)
+        coefficients[j + 1] = vector.lane(product[j], 0)
 
 
 @kernel
@@ -141,7 +126,7 @@ def multiply_tail(tail: Tail, k: int, out: Pointer, grad: Pointer, want_grad: bo
 @inline
 def series_length(like: Pointer, coefficients: Pointer, k: int, limit: float) -> int:
     """How many terms of w·(r₁ − w·(r₂ − …)) matter, even to its derivative, for w up to the limit."""
-    least, power, length = coefficients[k - 1] * by_precision(like, 2.0**-25, 2.0**-54), limit, 1
+    least, power, length = coefficients[k - 1] * vector.by_precision(like, 2.0**-25, 2.0**-54), limit, 1
     while length < k and (length + 1) * coefficients[k - 1 - length] * power > least:
         length, power = length + 1, power * limit
     return length
@@ -153,12 +138,12 @@ def tail_gradient(scratch: Pointer, n: int, ratios: Pointer, length: int, gain: 
 
     The weights are where ``multiply_tail`` left them.
     """
-    like = fourfold(grad, 0.0)
+    like = vector.fourfold(grad, 0.0)
     for start in range(0, n, CHUNK):
-        chunk, size = offset(grad, start), min(n - start, CHUNK)
+        chunk, size = vector.offset(grad, start), min(n - start, CHUNK)
         weights = chunk if start + CHUNK < n else scratch
-        for i in range(0, size, width(like)):
-            w, value = load(weights, i, like), full_like(like, ratios[length - 1])
+        for i in range(0, size, vector.width(like)):
+            w, value = vector.load(weights, i, like), vector.full_like(like, ratios[length - 1])
             for j in range(length - 2, -1, -1):
-                value = fma(-w, value, opaque(ratios)[j])
-            store_before(chunk, i, size, w * value * gain)
+                value = vector.fma(-w, value, vector.opaque(ratios)[j])
+            vector.store_before(chunk, i, size, w * value * gain)

@@ -7,25 +7,11 @@ above 1. Its less likely side has probability q = w/(1 + w), and its variance is
 import math
 from typing import NamedTuple
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import exp2, rough_exp2, two_sum
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.scale import LOG2_E, Scale, log_odds_against
-from logesp._methods.simd.vector import (
-    Pointer,
-    copysign,
-    count,
-    fma,
-    fourfold,
-    lane,
-    load,
-    load_before,
-    native,
-    signbit,
-    store,
-    total,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer
 
 #: The mean may miss its aim by this many standard deviations.
 SPREAD = 0.8
@@ -52,18 +38,18 @@ class Census(NamedTuple):
 def _write_weights(
     row: Pointer, start: int, stop: int, centre: float, scale: Scale, eta: float, weights: Pointer
 ) -> None:
-    masked = fourfold(row, -math.inf)
-    for i in range(start, stop, width(masked)):
-        against = log_odds_against(load_before(row, i, stop, masked), centre, scale, eta)
-        store(weights, i, copysign(exp2(-abs(against)), against))
+    masked = vector.fourfold(row, -math.inf)
+    for i in range(start, stop, vector.width(masked)):
+        against = log_odds_against(vector.load_before(row, i, stop, masked), centre, scale, eta)
+        vector.store(weights, i, vector.copysign(exp2(-abs(against)), against))
 
 
 @macro
 def _take_census(
     row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, rough: bool
 ) -> Census:
-    masked, zero = native(row, -math.inf), native(row, 0.0)
-    lanes = width(zero)
+    masked, zero = vector.native(row, -math.inf), vector.native(row, 0.0)
+    lanes = vector.width(zero)
     high_count = 0
     high_scores = high_error = all_q = high_q = all_v = high_v = 0.0
     for start in range(0, n, _BLOCK * lanes):
@@ -72,27 +58,27 @@ def _take_census(
         if not rough:
             _write_weights(row, start, stop, centre, scale, eta, weights)
         for i in range(start, stop, lanes):
-            scores = load_before(row, i, n, masked)
+            scores = vector.load_before(row, i, n, masked)
             if rough:
                 against = log_odds_against(scores, centre, scale, eta)
-                w, high = rough_exp2(-abs(against)), signbit(against)
+                w, high = rough_exp2(-abs(against)), vector.signbit(against)
             else:
-                weight = load(weights, i, zero)
-                w, high = abs(weight), signbit(weight)
-                chosen, before = where(high, scores, 0.0), running
+                weight = vector.load(weights, i, zero)
+                w, high = abs(weight), vector.signbit(weight)
+                chosen, before = vector.where(high, scores, 0.0), running
                 running = before + chosen
                 lost += chosen - (running - before)
             q = w / (1.0 + w)
-            v = fma(-q, q, q)
+            v = vector.fma(-q, q, q)
             block_q += q
             block_v += v
-            block_high_q += where(high, q, 0.0)
-            block_high_v += where(high, v, 0.0)
-            high_count += count(high)
-        all_q, high_q = all_q + total(block_q), high_q + total(block_high_q)
-        all_v, high_v = all_v + total(block_v), high_v + total(block_high_v)
-        high_scores, error = two_sum(high_scores, total(running))
-        high_error += error + total(lost)
+            block_high_q += vector.where(high, q, 0.0)
+            block_high_v += vector.where(high, v, 0.0)
+            high_count += vector.count(high)
+        all_q, high_q = all_q + vector.total(block_q), high_q + vector.total(block_high_q)
+        all_v, high_v = all_v + vector.total(block_v), high_v + vector.total(block_high_v)
+        high_scores, error = two_sum(high_scores, vector.total(running))
+        high_error += error + vector.total(lost)
     return Census(high_count, high_scores + high_error, all_q - high_q, high_q, all_v - high_v, high_v)
 
 
@@ -129,6 +115,6 @@ def find_tilt(
         step = LOG2_E * math.log(rising / falling) / (census.low_v / rising + census.high_v / falling)
         steps += 1
         eta = eta + step if steps <= _NEWTON_STEPS and lower <= eta + step <= upper else (lower + upper) / 2
-        eta = lane(native(row, eta), 0)  # Rounded as the pass will round it.
+        eta = vector.lane(vector.native(row, eta), 0)  # Rounded as the pass will round it.
         if rough and (abs(step) < _SHORT_STEP or steps == _NEWTON_STEPS):
             lower, upper, steps, rough = -limit, limit, 0, False

@@ -5,18 +5,18 @@ Only for arithmetic on weights, which lie far above that range or do not matter.
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils, types
 
+from logesp._methods.simd.batch import IS_X86
 from logesp._methods.simd.intrinsic import I32, Builder, always, returns
 
-_IS_X86 = binding.get_process_triple().startswith("x86_64")
 _FLUSH_TO_ZERO = 1 << 15
 
 
 def _control(b: Builder, instruction: str, state: Any) -> Any:
     slot = cgutils.alloca_once_value(b, state)
-    if _IS_X86:
+    if IS_X86:
         b.intrinsic(f"x86.sse.{instruction}", ir.VoidType(), b.bitcast(slot, cgutils.voidptr_t))
     return b.load(slot)
 

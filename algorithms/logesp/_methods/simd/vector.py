@@ -11,21 +11,8 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from logesp._methods.simd.intrinsic import (
-    I8,
-    I32,
-    I64,
-    NATIVE_BITS,
-    Builder,
-    VectorType,
-    always,
-    bit_width,
-    define,
-    mask_of,
-    returns,
-    same,
-    suffix,
-)
+from logesp._methods.simd import intrinsic
+from logesp._methods.simd.intrinsic import I8, I32, I64, NATIVE_BITS, Builder, VectorType
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
@@ -38,19 +25,21 @@ def _define_operators() -> None:
     pairs = (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType)
 
     def binary(key: Any, result: Any, instruction: str, *leading: str) -> None:
-        define(key, result, lambda b, x, y: getattr(b, instruction)(*leading, *b.alike(x, y)), *pairs)
+        intrinsic.define(
+            key, result, lambda b, x, y: getattr(b, instruction)(*leading, *b.alike(x, y)), *pairs
+        )
 
     for name, instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-        binary(getattr(operator, name), same, instruction)
-        binary(getattr(operator, "i" + name), same, instruction)
+        binary(getattr(operator, name), intrinsic.same, instruction)
+        binary(getattr(operator, "i" + name), intrinsic.same, instruction)
     for name, relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
-        binary(getattr(operator, name), mask_of, "fcmp_ordered", relation)
-    binary(operator.and_, same, "and_")
-    binary(operator.or_, same, "or_")
-    binary(operator.xor, same, "xor")
-    define(operator.invert, same, lambda b, mask: b.not_(mask), [VectorType])
-    define(operator.neg, same, lambda b, x: b.fneg(x), [VectorType])
-    define(abs, same, lambda b, x: b.elementwise("fabs", x), [VectorType])
+        binary(getattr(operator, name), intrinsic.mask_of, "fcmp_ordered", relation)
+    binary(operator.and_, intrinsic.same, "and_")
+    binary(operator.or_, intrinsic.same, "or_")
+    binary(operator.xor, intrinsic.same, "xor")
+    intrinsic.define(operator.invert, intrinsic.same, lambda b, mask: b.not_(mask), [VectorType])
+    intrinsic.define(operator.neg, intrinsic.same, lambda b, x: b.fneg(x), [VectorType])
+    intrinsic.define(abs, intrinsic.same, lambda b, x: b.elementwise("fabs", x), [VectorType])
 
 
 _define_operators()
@@ -58,24 +47,24 @@ _define_operators()
 # Memory
 
 
-@returns(lambda array: types.CPointer(array.dtype))
+@intrinsic.returns(lambda array: types.CPointer(array.dtype))
 def address(b: Builder, data: Any) -> Any:
     """A pointer to the first element of a contiguous array."""
     return data
 
 
-@returns(lambda pointer, index: pointer)
+@intrinsic.returns(lambda pointer, index: pointer)
 def offset(b: Builder, pointer: Any, index: Any) -> Any:
     return b.gep(pointer, [index])
 
 
-@returns(lambda pointer, like: types.CPointer(_element(like)))
-def view(b: Builder, pointer: Any, like: Any) -> Any:
+@intrinsic.returns(lambda pointer, like: types.CPointer(_element(like)))
+def cast(b: Builder, pointer: Any, like: Any) -> Any:
     """The same address, as that of values like a vector, a NumPy type, or what a pointer points to."""
     return b.bitcast(pointer, b.result)
 
 
-@returns(lambda pointer: pointer)
+@intrinsic.returns(lambda pointer: pointer)
 def aligned(b: Builder, pointer: Any) -> Any:
     """The first address from here on at which a cache line starts."""
     return b.gep(
@@ -83,13 +72,13 @@ def aligned(b: Builder, pointer: Any) -> Any:
         [
             b.udiv(
                 b.urem(b.neg(b.ptrtoint(pointer, I64)), I64(CACHE_LINE)),
-                I64(bit_width(b.result.pointee) // 8),
+                I64(intrinsic.bit_width(b.result.pointee) // 8),
             )
         ],
     )
 
 
-@returns(lambda pointer: pointer)
+@intrinsic.returns(lambda pointer: pointer)
 def opaque(b: Builder, pointer: Any) -> Any:
     """The same pointer, but LLVM will neither unroll the loop round it nor carry its loads between turns.
 
@@ -103,7 +92,9 @@ def _element(like: Any) -> Any:
     return like.dtype if isinstance(like, types.CPointer | types.NumberClass) else like
 
 
-@returns(lambda like, size: types.CPointer(_element(like)) if isinstance(size, types.Literal) else None)
+@intrinsic.returns(
+    lambda like, size: types.CPointer(_element(like)) if isinstance(size, types.Literal) else None
+)
 def local(b: Builder, like: Any, size: Any) -> Any:
     """Stack space for ``size`` values like a vector, a NumPy type, or what a pointer points to.
 
@@ -116,23 +107,23 @@ def local(b: Builder, like: Any, size: Any) -> Any:
         return b.bitcast(space, b.result)
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def clear(b: Builder, pointer: Any, size: Any) -> None:
     """Write so many zeros."""
-    cgutils.memset(b, pointer, b.mul(size, I64(bit_width(pointer.type.pointee) // 8)), 0)
+    cgutils.memset(b, pointer, b.mul(size, I64(intrinsic.bit_width(pointer.type.pointee) // 8)), 0)
 
 
-@returns(lambda pointer, index, like: like)
+@intrinsic.returns(lambda pointer, index, like: like)
 def load(b: Builder, pointer: Any, index: Any, like: Any) -> Any:
     return b.load(b.at(pointer, index, b.result), align=1)
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def store(b: Builder, pointer: Any, index: Any, value: Any) -> None:
     b.store(value, b.at(pointer, index, value.type), align=1)
 
 
-@returns(lambda pointer, index, stop, fill: fill)
+@intrinsic.returns(lambda pointer, index, stop, fill: fill)
 def load_before(b: Builder, pointer: Any, index: Any, stop: Any, fill: Any) -> Any:
     """Load without touching ``pointer[stop]`` or beyond; those lanes come from ``fill``."""
     kind, left = fill.type, b.sub(stop, index)
@@ -141,19 +132,19 @@ def load_before(b: Builder, pointer: Any, index: Any, stop: Any, fill: Any) -> A
         with whole:
             b.store(b.load(source, align=1), result)
         with ragged:
-            name = f"masked.load.{suffix(kind)}.p0"
+            name = f"masked.load.{intrinsic.suffix(kind)}.p0"
             b.store(b.intrinsic(name, kind, source, I32(1), b.lanes_before(left, kind), fill), result)
     return b.load(result)
 
 
-@returns(lambda pointer, index, stop, like: mask_of(like))
+@intrinsic.returns(lambda pointer, index, stop, like: intrinsic.mask_of(like))
 def load_flags(b: Builder, pointer: Any, index: Any, stop: Any, like: Any) -> Any:
     """Which of the bytes before ``pointer[stop]`` are not 0, for as many lanes as ``like`` has."""
     none = ir.VectorType(I8, like.type.count)(None)
     return b.icmp_unsigned("!=", load_before(b, pointer, index, stop, none), none)
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def store_before(b: Builder, pointer: Any, index: Any, stop: Any, value: Any) -> None:
     """Store without touching ``pointer[stop]`` or beyond."""
     kind, left = value.type, b.sub(stop, index)
@@ -162,7 +153,7 @@ def store_before(b: Builder, pointer: Any, index: Any, stop: Any, value: Any) ->
         with whole:
             b.store(value, target, align=1)
         with ragged:
-            name = f"masked.store.{suffix(kind)}.p0"
+            name = f"masked.store.{intrinsic.suffix(kind)}.p0"
             b.intrinsic(name, ir.VoidType(), value, target, I32(1), b.lanes_before(left, kind))
 
 
@@ -177,10 +168,12 @@ def _pieces(b: Builder, vector: Any, lanes: int) -> list[Any]:
     return [b.shuffle(vector, [*range(i, i + lanes)]) for i in range(0, vector.type.count, lanes)]
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def store_chosen(b: Builder, pointer: Any, index: Any, mask: Any, value: Any) -> None:
     """Store the mask's lanes packed to the front, and up to a native vector of anything after them."""
-    words, lanes, pieces = ir.VectorType(ir.FloatType(), 8), NATIVE_BITS // bit_width(value.type), []
+    words = ir.VectorType(ir.FloatType(), 8)
+    lanes = NATIVE_BITS // intrinsic.bit_width(value.type)
+    pieces = []
     for own, piece in zip(_pieces(b, mask, lanes), _pieces(b, value, lanes), strict=True):
         order, source, packed = b.set_lanes(own, 8 // lanes), b.bitcast(piece, words), words(None)
         for i in map(I32, range(8)):  # LLVM recognises this as one permutation.
@@ -189,7 +182,7 @@ def store_chosen(b: Builder, pointer: Any, index: Any, mask: Any, value: Any) ->
     _store_packed(b, pointer, index, pieces)
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def store_positions(b: Builder, pointer: Any, index: Any, mask: Any, first: Any) -> None:
     """Store likewise, as int32, ``first`` plus the number of each of the mask's lanes."""
     lanes = min(mask.type.count, 8)
@@ -203,71 +196,77 @@ def store_positions(b: Builder, pointer: Any, index: Any, mask: Any, first: Any)
 # Making vectors
 
 
-@returns(lambda pointer, value: VectorType(pointer.dtype, NATIVE_BITS // pointer.dtype.bitwidth))
+@intrinsic.returns(lambda pointer, value: VectorType(pointer.dtype, NATIVE_BITS // pointer.dtype.bitwidth))
 def native(b: Builder, pointer: Any, value: Any) -> Any:
     """A register's worth of the pointer's type, filled with a value."""
     return b.broadcast(value, b.result)
 
 
-@returns(lambda pointer, value: VectorType(pointer.dtype, 2 * NATIVE_BITS // pointer.dtype.bitwidth))
+@intrinsic.returns(
+    lambda pointer, value: VectorType(pointer.dtype, 2 * NATIVE_BITS // pointer.dtype.bitwidth)
+)
 def twofold(b: Builder, pointer: Any, value: Any) -> Any:
     return b.broadcast(value, b.result)
 
 
-@returns(lambda pointer, value: VectorType(pointer.dtype, 4 * NATIVE_BITS // pointer.dtype.bitwidth))
+@intrinsic.returns(
+    lambda pointer, value: VectorType(pointer.dtype, 4 * NATIVE_BITS // pointer.dtype.bitwidth)
+)
 def fourfold(b: Builder, pointer: Any, value: Any) -> Any:
     """Four registers' worth: a long chain of operations on it runs as four chains side by side."""
     return b.broadcast(value, b.result)
 
 
-@returns(lambda like, lanes, value: VectorType(like.dtype, lanes.literal_value))
+@intrinsic.returns(lambda like, lanes, value: VectorType(like.dtype, lanes.literal_value))
 def filled(b: Builder, like: Any, lanes: Any, value: Any) -> Any:
     """So many lanes of a NumPy type or of a pointer's type, filled with a value."""
     return b.broadcast(value, b.result)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def full_like(b: Builder, like: Any, value: Any) -> Any:
     return b.broadcast(value, b.result)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def lane_numbers(b: Builder, like: Any) -> Any:
     return b.result([float(i) for i in range(b.result.count)])
 
 
-@returns(lambda vector: VectorType(types.float64, vector.lanes))
+@intrinsic.returns(lambda vector: VectorType(types.float64, vector.lanes))
 def widen(b: Builder, vector: Any) -> Any:
     return b.fpext(vector, b.result)
 
 
-@returns(lambda vector, like: like)
+@intrinsic.returns(lambda vector, like: like)
 def narrow(b: Builder, vector: Any, like: Any) -> Any:
     return b.fptrunc(vector, b.result)
 
 
-@returns(always(types.int64))
+@intrinsic.returns(intrinsic.always(types.int64))
 def width(b: Builder, vector: Any) -> Any:
     """The number of lanes."""
     return I64(vector.type.count)
 
 
-@returns(lambda like, single, double: types.unliteral(single if like.dtype.bitwidth == 32 else double))
+@intrinsic.returns(
+    lambda like, single, double: types.unliteral(single if like.dtype.bitwidth == 32 else double)
+)
 def by_precision(b: Builder, like: Any, single: Any, double: Any) -> Any:
     """One of two constants, as a vector or pointer is of float32 or of float64."""
-    return single if bit_width(getattr(like.type, "pointee", like.type)) == 32 else double
+    return single if intrinsic.bit_width(getattr(like.type, "pointee", like.type)) == 32 else double
 
 
 # Lane by lane
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def fma(b: Builder, x: Any, y: Any, z: Any) -> Any:
     """x·y + z, fused where the CPU can."""
     return b.elementwise("fmuladd", x, y, z)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def polynomial(b: Builder, x: Any, coefficients: Any) -> Any:
     """Horner's rule on a tuple of constants, lowest degree first."""
     *lower, value = cgutils.unpack_tuple(b, coefficients)
@@ -276,57 +275,57 @@ def polynomial(b: Builder, x: Any, coefficients: Any) -> Any:
     return value
 
 
-@returns(lambda mask, x, y: same(x, y))
+@intrinsic.returns(lambda mask, x, y: intrinsic.same(x, y))
 def where(b: Builder, mask: Any, x: Any, y: Any) -> Any:
     return b.select(mask, *b.alike(x, y))
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def maximum(b: Builder, x: Any, y: Any) -> Any:
     """The larger, or y if either is NaN."""
     return where(b, b.fcmp_ordered(">", *b.alike(x, y)), x, y)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def minimum(b: Builder, x: Any, y: Any) -> Any:
     """The smaller, or y if either is NaN."""
     return where(b, b.fcmp_ordered("<", *b.alike(x, y)), x, y)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def sqrt(b: Builder, x: Any) -> Any:
     return b.elementwise("sqrt", x)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def copysign(b: Builder, magnitude: Any, sign: Any) -> Any:
     return b.elementwise("copysign", magnitude, sign)
 
 
-@returns(mask_of)
+@intrinsic.returns(intrinsic.mask_of)
 def signbit(b: Builder, x: Any) -> Any:
     integers = b.as_integers(x)
     return b.icmp_signed("<", integers, integers.type(None))
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def shift_bits(b: Builder, x: Any, places: Any) -> Any:
     """The floats whose bits are those of x, shifted to the left."""
     integers = b.as_integers(x)
     return b.bitcast(b.shl(*b.alike(integers, b.trunc(places, integers.type.element))), x.type)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def tally(b: Builder, counts: Any, mask: Any) -> Any:
     """Step to the next float in the mask's lanes: one instruction, where adding a 1 or a 0 takes two."""
     integers = b.as_integers(counts)
     return b.bitcast(b.sub(integers, b.sext(mask, integers.type)), counts.type)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def exponent(b: Builder, x: Any) -> Any:
     """⌊log₂ x⌋ of positive, normal numbers."""
-    places, bias = (I32(23), I64(127)) if bit_width(x.type) == 32 else (I64(52), I64(1023))
+    places, bias = (I32(23), I64(127)) if intrinsic.bit_width(x.type) == 32 else (I64(52), I64(1023))
     biased = b.lshr(*b.alike(b.as_integers(x), places))
     return b.fsub(*b.alike(b.sitofp(b.trunc(biased, ir.VectorType(I32, x.type.count)), x.type), bias))
 
@@ -334,34 +333,34 @@ def exponent(b: Builder, x: Any) -> Any:
 # Across lanes
 
 
-@returns(always(types.float64))
+@intrinsic.returns(intrinsic.always(types.float64))
 def total(b: Builder, x: Any) -> Any:
     """The pairwise sum of the lanes, in double."""
     return b.reduce(b.fpext(x, ir.VectorType(b.result, x.type.count)), b.fadd)
 
 
-@returns(always(types.float64))
+@intrinsic.returns(intrinsic.always(types.float64))
 def least(b: Builder, x: Any) -> Any:
     return b.fpext(b.reduce(x, lambda left, right: minimum(b, left, right)), b.result)
 
 
-@returns(always(types.float64))
+@intrinsic.returns(intrinsic.always(types.float64))
 def lane(b: Builder, x: Any, index: Any) -> Any:
     return b.fpext(b.extract_element(x, index), b.result)
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def shift_up(b: Builder, x: Any) -> Any:
     """Lane i moves to i + 1 and 0 enters: a polynomial times z."""
     return b.shuffle(x, [x.type.count, *range(x.type.count - 1)])
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def shift_down(b: Builder, x: Any) -> Any:
     return b.shuffle(x, list(range(1, x.type.count + 1)))
 
 
-@returns(same)
+@intrinsic.returns(intrinsic.same)
 def exchange(b: Builder, x: Any, distance: Any) -> Any:
     """Lane i swaps with lane i xor distance: a step of a butterfly. The distance must be 1, 2 or 4."""
     result = x
@@ -371,7 +370,7 @@ def exchange(b: Builder, x: Any, distance: Any) -> Any:
     return result
 
 
-@returns(always(types.none))
+@intrinsic.returns(intrinsic.always(types.none))
 def transpose(b: Builder, source: Any, target: Any) -> None:
     """Transpose a square of native vectors: within the 16-byte halves first, since that is cheaper."""
     lanes = source.type.pointee.count
@@ -391,12 +390,12 @@ def transpose(b: Builder, source: Any, target: Any) -> None:
         b.store(pick(rows[i % half], rows[i % half + half], order), b.gep(target, [I64(i)]))
 
 
-@returns(always(types.int64))
+@intrinsic.returns(intrinsic.always(types.int64))
 def bits(b: Builder, mask: Any) -> Any:
     return b.mask_bits(mask)
 
 
-@returns(always(types.int64))
+@intrinsic.returns(intrinsic.always(types.int64))
 def count(b: Builder, mask: Any) -> Any:
     return b.ctpop(b.mask_bits(mask))
 
@@ -404,12 +403,12 @@ def count(b: Builder, mask: Any) -> Any:
 # Scalars
 
 
-@returns(always(types.int64))
+@intrinsic.returns(intrinsic.always(types.int64))
 def lowest_bit(b: Builder, word: Any) -> Any:
     return b.cttz(word, cgutils.true_bit)
 
 
-@returns(always(types.float64))
+@intrinsic.returns(intrinsic.always(types.float64))
 def product_error(b: Builder, x: Any, y: Any) -> Any:
     """What x·y loses when it is rounded to a double."""
     return b.fma(x, y, b.fneg(b.fmul(x, y)))

@@ -2,7 +2,7 @@
 
 ==========================  =========================================================================
 ``kernels``                 which solver takes a problem, and how many rows it takes at a time
-``problem``                 what the solvers are given and give back, and the steps that they share
+``ranking``                 what the solvers are given and give back, and the steps that they share
 ``results``                 F and the loss from any solver
 ``hard``                    τ = 0
 ``head_and_tail``           k ≤ 16: an exact head, and the power sums of the rest
@@ -11,7 +11,8 @@
 ==========================  =========================================================================
 """
 
-from logesp._method import Array, Bound, Device, Kernels, Method
+from logesp._method import Bound, Device, Kernels, Method
+from logesp._problem import Array
 
 #: Past this k, the bound leaves room for the FFT of the product tree, which a recorded graph goes through.
 _MAX_DIRECT_K = 64

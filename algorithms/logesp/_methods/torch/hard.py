@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
-from logesp._methods.torch.problem import Problem, Solution, counted
+from logesp._methods.torch.ranking import Ranking, Solution, counted
 
 
-def solve(problem: Problem) -> Solution:
-    scores, dtype, is_loss = problem.scores, problem.scores.dtype, problem.is_loss
-    largest = problem.largest(not is_loss)
+def solve(ranking: Ranking) -> Solution:
+    scores, dtype, is_loss = ranking.scores, ranking.scores.dtype, ranking.is_loss
+    largest = ranking.largest(not is_loss)
     above, tied = scores > largest.centre, scores == largest.centre
-    ties, left = counted(tied), problem.order - counted(above)
+    ties, left = counted(tied), ranking.order - counted(above)
 
     def gradient(factor: Tensor) -> Tensor:
         share, whole = (factor * (1 if is_loss else left) / ties).to(dtype), factor.to(dtype)

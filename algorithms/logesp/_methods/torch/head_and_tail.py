@@ -10,23 +10,23 @@ import torch
 from torch import Tensor
 
 from logesp._arrays.ops import largest_order
-from logesp._methods.torch.problem import Problem, Solution
+from logesp._methods.torch.ranking import Ranking, Solution
 
 #: The head costs about 8k³ steps a row, and the cancellation in the tail grows by a sixth with each k.
 MAX_K = 16
 
 
-def solve(problem: Problem) -> Solution:
-    degree, is_loss, dtype = largest_order(problem.k), problem.is_loss, problem.scores.dtype
-    head, places = problem.scores.topk(min(2 * degree, problem.scores.shape[1]))
-    largest = problem.largest(not is_loss, head)
-    weights = problem.log_odds(problem.scores, largest.centre).exp_().scatter_(1, places, 0)
-    head_weights = problem.log_odds(head.double(), largest.centre).abs_().neg_().exp_().T
-    order = problem.order if isinstance(problem.order, int) else problem.order.T
+def solve(ranking: Ranking) -> Solution:
+    degree, is_loss, dtype = largest_order(ranking.k), ranking.is_loss, ranking.scores.dtype
+    head, places = ranking.scores.topk(min(2 * degree, ranking.scores.shape[1]))
+    largest = ranking.largest(not is_loss, head)
+    weights = ranking.log_odds(ranking.scores, largest.centre).exp_().scatter_(1, places, 0)
+    head_weights = ranking.log_odds(head.double(), largest.centre).abs_().neg_().exp_().T
+    order = ranking.order if isinstance(ranking.order, int) else ranking.order.T
     is_chosen = torch.arange(len(head_weights), device=head.device)[:, None] < order
 
     tail = _tail_polynomial(weights, degree)
-    below_k = _multiply_head(tail, head_weights, is_chosen, int(np.min(problem.k)), degree)
+    below_k = _multiply_head(tail, head_weights, is_chosen, int(np.min(ranking.k)), degree)
     whole = below_k[1:, -1]  # Entry m is coefficient k − m of the whole product.
 
     def gradient(factor: Tensor) -> Tensor:

@@ -12,28 +12,29 @@ import torch
 from torch import Tensor
 
 from logesp._arrays.ops import column, largest_order
-from logesp._method import Orders
-from logesp._methods.torch.problem import Problem, added, summed
+from logesp._methods.torch.ranking import Ranking, added, summed
 from logesp._methods.torch.results import at_least_one
 from logesp._methods.torch.spectrum import Spectrum, find_tilt, spectrum_bytes
+from logesp._problem import Problem
 
 
-def hessian_k(scores: Tensor, vector: Tensor, k: Orders, tau: float, divisor: float) -> Tensor:
+def hessian_k(problem: Problem) -> Tensor:
     """Cov(1_A, Σ_A vector)/divisor."""
+    scores, k, tau, divisor = problem.rows, problem.k, problem.tau, problem.divisor or problem.tau
     if tau == 0:
         return torch.zeros_like(scores).masked_fill_(scores.amax(1, keepdim=True).isnan(), math.nan)
     n, limits = scores.shape[1], torch.finfo(scores.dtype)
-    problem = Problem.of(scores, at_least_one(k), tau)
-    following = Problem.of(scores, min(k + 1, n) if isinstance(k, int) else np.minimum(k + 1, n), tau)
-    (centre, has_nan, _), next_largest = problem.largest(False), following.largest(False).centre
+    ranking = Ranking.of(scores, at_least_one(k), tau)
+    following = Ranking.of(scores, min(k + 1, n) if isinstance(k, int) else np.minimum(k + 1, n), tau)
+    (centre, has_nan, _), next_largest = ranking.largest(False), following.largest(False).centre
     is_infinite = scores.isinf()
-    direction = vector.masked_fill(is_infinite, 0)
+    direction = problem.vector.masked_fill(is_infinite, 0)
     size = direction.abs().amax(1, keepdim=True).clamp_(limits.tiny, limits.max)
     direction.div_(size)
 
-    product = _covariance(problem, centre, -0.5, direction)
+    product = _covariance(ranking, centre, -0.5, direction)
     # Across a gap, the tilt that suits the rest would lose a chosen score's 1 − π in the round-off of φ.
-    torch.where(scores >= centre, _covariance(problem, next_largest, 0.5, direction), product, out=product)
+    torch.where(scores >= centre, _covariance(ranking, next_largest, 0.5, direction), product, out=product)
 
     # In two equal factors, since size/divisor may overflow where the product is 0.
     gain = (size.double().sqrt() / math.sqrt(divisor)).clamp_(max=limits.max).to(scores.dtype)
@@ -47,11 +48,11 @@ def bytes_a_row(n: int, dtype: torch.dtype) -> int:
     return 8 * n * dtype.itemsize + spectrum_bytes(n, dtype)
 
 
-def _covariance(problem: Problem, pivot: Tensor, offset: float, direction: Tensor) -> Tensor:
+def _covariance(ranking: Ranking, pivot: Tensor, offset: float, direction: Tensor) -> Tensor:
     """At the tilt where N has the mean k + ``offset``, near the score ``pivot``."""
-    x = problem.log_odds(problem.scores, pivot)
-    eta = find_tilt(x, problem.order + offset, largest_order(problem.k) + 1)
-    spectrum = Spectrum(x.sub_(eta), problem.order)
+    x = ranking.log_odds(ranking.scores, pivot)
+    eta = find_tilt(x, ranking.order + offset, largest_order(ranking.k) + 1)
+    spectrum = Spectrum(x.sub_(eta), ranking.order)
     near, chord, sin = spectrum.near, spectrum.chord, spectrum.sin
     near_direction = direction.gather(1, spectrum.places)
 

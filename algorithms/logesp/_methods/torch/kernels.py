@@ -6,7 +6,7 @@ the shared array code serves instead.
 
 import sys
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -14,8 +14,8 @@ from torch import Tensor
 from logesp._arrays import dominance, loss_hessian, portable
 from logesp._arrays import hard as shared_hard
 from logesp._arrays.ops import largest_order
-from logesp._method import Orders, Result
 from logesp._methods.torch import hard, head_and_tail, hessian, large_k, results
+from logesp._problem import Problem, Result
 
 #: The arrays of one chunk take at most so many times the bytes of all the scores, or else the second.
 _WORKING_SHARE, _WORKING_BYTES = 3.5, 2**21
@@ -25,46 +25,34 @@ _KEPT_A_ROW = 16
 _SMALL_K = 8
 
 
-def logsumexp_k(scores: Tensor, k: Orders, tau: float, want_grad: bool) -> Result:
-    value, grad = _solve("logsumexp_k", scores, (), k, tau, want_grad)
-    if scores.is_cpu and not scores.requires_grad and (value.abs() < tau / 2).any():
-        dominance.refine(value.numpy(), scores.numpy(force=True), k, tau)
+def logsumexp_k(problem: Problem) -> Result:
+    scores, (value, grad) = problem.rows, _solve(problem)
+    if scores.is_cpu and not scores.requires_grad and (value.abs() < problem.tau / 2).any():
+        dominance.refine(value.numpy(), scores.numpy(force=True), problem.k, problem.tau)
     return value, grad
 
 
-def topk_loss(scores: Tensor, labels: Tensor, k: Orders, tau: float, alpha: float, want_grad: bool) -> Result:
-    return _solve("topk_loss", scores, (labels,), k, tau, alpha, want_grad)
+def topk_loss(problem: Problem) -> Result:
+    return _solve(problem)
 
 
-def hessian_k(
-    scores: Tensor, vector: Tensor, k: Orders, tau: float, want_grad: bool, divisor: float | None = None
-) -> Result:
-    def multiply(rows: Tensor, vectors: Tensor, k: Orders) -> Result:
-        return hessian.hessian_k(rows, vectors, k, tau, divisor or tau), None
-
-    return _in_chunks(multiply, hessian.bytes_a_row(scores.shape[1], scores.dtype), scores, (vector,), k)
+def hessian_k(problem: Problem) -> Result:
+    row_bytes = hessian.bytes_a_row(problem.rows.shape[1], problem.rows.dtype)
+    return _in_chunks(lambda part: (hessian.hessian_k(part), None), row_bytes, problem)
 
 
-def topk_loss_hessian(scores: Tensor, labels: Tensor, vector: Tensor, k: Orders, *rest: Any) -> Result:
-    def multiply(*arguments: Any) -> Result:
-        return loss_hessian.topk_loss_hessian(sys.modules[__name__], *arguments, *rest)
-
-    return _in_chunks(multiply, 64 * scores.shape[1], scores, (labels, vector), k)
+def topk_loss_hessian(problem: Problem) -> Result:
+    multiply = partial(loss_hessian.topk_loss_hessian, sys.modules[__name__])
+    return _in_chunks(multiply, 64 * problem.rows.shape[1], problem)
 
 
-def _solve(
-    name: str, scores: Tensor, operands: tuple[Tensor, ...], k: Orders, tau: float, *rest: Any
-) -> Result:
+def _solve(problem: Problem) -> Result:
+    scores, name, is_hard = problem.rows, problem.quantity.name, problem.tau == 0
     if scores.requires_grad:
-        shared = portable.KERNELS if tau > 0 else shared_hard.KERNELS
-        return getattr(shared, name)(scores, *operands, k, tau, *rest)  # type: ignore[no-any-return]
-    sizes = scores.shape[1], largest_order(k), scores.dtype
-    solver = hard if tau == 0 else head_and_tail if _suits_head_and_tail(*sizes) else large_k
-
-    def solve(*arguments: Any) -> Result:
-        return getattr(results, name)(solver.solve, *arguments, tau, *rest)  # type: ignore[no-any-return]
-
-    return _in_chunks(solve, solver.bytes_a_row(*sizes), scores, operands, k)
+        return getattr(shared_hard.KERNELS if is_hard else portable.KERNELS, name)(problem)  # type: ignore[no-any-return]
+    sizes = scores.shape[1], largest_order(problem.k), scores.dtype
+    solver = hard if is_hard else head_and_tail if _suits_head_and_tail(*sizes) else large_k
+    return _in_chunks(partial(getattr(results, name), solver.solve), solver.bytes_a_row(*sizes), problem)
 
 
 def _suits_head_and_tail(n: int, k: int, dtype: torch.dtype) -> bool:
@@ -73,17 +61,15 @@ def _suits_head_and_tail(n: int, k: int, dtype: torch.dtype) -> bool:
     return head_and_tail.bytes_a_row(n, k, dtype) <= large_k.bytes_a_row(n, k, dtype)
 
 
-def _in_chunks(
-    solve: Callable[..., Result], row_bytes: int, scores: Tensor, operands: tuple[Tensor, ...], k: Orders
-) -> Result:
-    """Apply ``solve(scores, *operands, k)``, whose arrays and results take so many bytes a row."""
+def _in_chunks(solve: Callable[[Problem], Result], row_bytes: int, problem: Problem) -> Result:
+    """The arrays and the results of ``solve`` take so many bytes a row."""
+    scores = problem.rows
     rows, whole_bytes = scores.shape[0], scores.numel() * scores.itemsize
     budget = max(_WORKING_SHARE * whole_bytes - _KEPT_A_ROW * rows, _WORKING_BYTES)
 
     def chunk(own: slice) -> Result:
         # A sum along a strided axis would be taken in order, and so less accurately.
-        arrays = (array[own].contiguous() for array in (scores, *operands))
-        return solve(*arrays, k if isinstance(k, int) else k[own])
+        return solve(problem.of_rows(own).moved(Tensor.contiguous))
 
     if rows * row_bytes <= budget + whole_bytes / 2 or rows == 1:
         return chunk(slice(None))

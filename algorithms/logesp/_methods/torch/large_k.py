@@ -4,18 +4,18 @@ import torch
 from torch import Tensor
 
 from logesp._arrays.ops import largest_order
-from logesp._methods.torch.problem import Problem, Solution, added, column_blocks, counted, summed
+from logesp._methods.torch.ranking import Ranking, Solution, added, column_blocks, counted, summed
 from logesp._methods.torch.spectrum import Spectrum, find_tilt, spectrum_bytes
 
 #: A score this many temperatures from the k-th largest is settled, in either precision.
 _FAR = 750
 
 
-def solve(problem: Problem) -> Solution:
-    order, is_loss, dtype = problem.order, problem.is_loss, problem.scores.dtype
-    largest = problem.largest(not is_loss)
-    x = problem.log_odds(problem.scores, largest.centre)
-    eta, blocks = find_tilt(x, order - 0.5, largest_order(problem.k)), column_blocks(x.shape[1])
+def solve(ranking: Ranking) -> Solution:
+    order, is_loss, dtype = ranking.order, ranking.is_loss, ranking.scores.dtype
+    largest = ranking.largest(not is_loss)
+    x = ranking.log_odds(ranking.scores, largest.centre)
+    eta, blocks = find_tilt(x, order - 0.5, largest_order(ranking.k)), column_blocks(x.shape[1])
     if not is_loss:
         # The scores between 0 and η are high coins or among the k largest, but not both.
         between = added(summed(_between(x[:, block], eta)) for block in blocks)

@@ -11,35 +11,35 @@ from torch import Tensor
 from logesp._arrays.centring import divide
 from logesp._arrays.ops import column
 from logesp._margin import split_product, two_sum
-from logesp._method import IGNORED, Orders, Result
-from logesp._methods.torch.problem import Problem, Solution
+from logesp._methods.torch.ranking import Ranking, Solution
+from logesp._problem import IGNORED, Orders, Problem, Result
 
-Solver: TypeAlias = Callable[[Problem], Solution]
+Solver: TypeAlias = Callable[[Ranking], Solution]
 
 
-def logsumexp_k(solve: Solver, scores: Tensor, k: Orders, tau: float, want_grad: bool) -> Result:
-    (centre, has_nan, total), logarithm, gradient = solve(Problem.of(scores, at_least_one(k), tau))
+def logsumexp_k(solve: Solver, problem: Problem) -> Result:
+    scores, k, tau = problem.rows, problem.k, problem.tau
+    (centre, has_nan, total), logarithm, gradient = solve(Ranking.of(scores, at_least_one(k), tau))
     assert total is not None
     too_few, is_empty = centre == -math.inf, column(k, scores) == 0
     value = total.add(logarithm, alpha=tau).masked_fill_(too_few, -math.inf).masked_fill_(is_empty, 0)
     value = value.masked_fill_(has_nan, math.nan)[:, 0].to(scores.dtype)
-    if not want_grad:
+    if not problem.want_grad:
         return value, None
     return value, gradient(_settled(torch.ones_like(total), too_few | is_empty, has_nan))
 
 
-def topk_loss(
-    solve: Solver, scores: Tensor, labels: Tensor, k: Orders, tau: float, alpha: float, want_grad: bool
-) -> Result:
+def topk_loss(solve: Solver, problem: Problem) -> Result:
+    scores, labels, k, tau = problem.rows, problem.labels, problem.k, problem.tau
     # Labels on a GPU cannot be checked without waiting for it: one out of range gives a NaN row.
     places = labels.clamp(0, scores.shape[1] - 1)[:, None]
     own = scores.gather(1, places).double().masked_fill_(places != labels[:, None], math.nan)
-    problem = Problem.of(scores.scatter(1, places, -math.inf), k, tau, is_loss=True)
-    (centre, has_nan, _), log_ratio, gradient = solve(problem)
-    order = problem.order
-    del problem
+    ranking = Ranking.of(scores.scatter(1, places, -math.inf), k, tau, is_loss=True)
+    (centre, has_nan, _), log_ratio, gradient = solve(ranking)
+    order = ranking.order
+    del ranking
 
-    hinge, z = _hinge(centre.double(), own, k, order, tau, alpha)
+    hinge, z = _hinge(centre.double(), own, k, order, tau, problem.alpha)
     z += log_ratio
     loss = (
         hinge.add(log_ratio, alpha=tau)
@@ -51,7 +51,7 @@ def topk_loss(
     has_nan = (has_nan | own.isnan()).masked_fill_(is_ignored, False)
     loss.masked_fill_(is_zero, 0).masked_fill_(label_masked, math.inf).masked_fill_(has_nan, math.nan)
     loss = loss[:, 0].to(scores.dtype)
-    if not want_grad:
+    if not problem.want_grad:
         return loss, None
     slope = _settled(z.sigmoid_().div_(order), label_masked | is_zero, has_nan)
     return loss, gradient(slope).scatter_(1, places, (0.0 - slope).to(scores.dtype))

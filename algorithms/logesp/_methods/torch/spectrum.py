@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from logesp._methods.torch.problem import added, column_blocks, counted, summed
+from logesp._methods.torch.ranking import added, column_blocks, counted, summed
 
 
 class Limits(NamedTuple):

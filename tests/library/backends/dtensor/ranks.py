@@ -162,7 +162,7 @@ def each_rank_solves_only_its_own_rows(mesh):
         scores = distribute_tensor(normal(12, 24), mesh, [Shard(dim)] * mesh.ndim)
         with mock.patch.object(_dispatch, "solve", wraps=_dispatch.solve) as solve:
             value = logesp.logsumexp_k(scores, 3)
-        assert [call.args[1].shape for call in solve.call_args_list] == [(12 // mesh.size(), 24)]
+        assert [call.args[1].rows.shape for call in solve.call_args_list] == [(12 // mesh.size(), 24)]
         assert tuple(value.placements) == (Replicate() if dim else Shard(0),) * mesh.ndim
 
 

@@ -11,7 +11,8 @@ from torch.utils.checkpoint import checkpoint
 
 import logesp
 from logesp import _dispatch
-from logesp._quantities import LOSS, Query
+from logesp._problem import Problem
+from logesp._quantities import LOSS
 from logesp_verify import reference
 
 K, TAU, LABEL = 3, 0.7, 2
@@ -212,7 +213,7 @@ def test_no_host_synchronisation_and_no_loop_over_rows_or_classes(k):
         logesp.topk_loss(scores, labels, k).sum().backward()
         assert scores.grad.is_meta
         with CountOperations() as counter:
-            _dispatch.solve("torch", scores.detach(), Query(LOSS, k, 1.0, (labels,), (1.0,)), True)
+            _dispatch.solve("torch", Problem(LOSS, scores.detach(), k, 1.0, True, 1.0, labels))
         return counter.count
 
     # Chunks are a fixed share of the batch, and so are the blocks of a long row.

@@ -7,7 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import logesp
-from logesp._backends.torch.solve import Settings, solve
+from logesp._backends.torch.solve import solve
+from logesp._problem import Problem
+from logesp._quantities import LOSS
 
 CALLS = {
     "F": lambda s, tau: logesp.logsumexp_k(s, 2, tau),
@@ -63,7 +65,5 @@ def test_labels_that_come_to_the_host_are_waited_for():
             return self.as_subclass(torch.Tensor) * (not non_blocking)
 
     scores, labels = torch.tensor([[0.5, -1, 2]]), torch.tensor([2])
-    found = solve(
-        scores, labels.as_subclass(OnADevice), None, Settings("topk_loss", 1, 1.0, (1.0,), "torch"), False
-    )
+    found = solve("torch", Problem(LOSS, scores, 1, 1.0, False, 1.0, labels.as_subclass(OnADevice)))
     torch.testing.assert_close(found[0], logesp.topk_loss(scores, labels, 1))

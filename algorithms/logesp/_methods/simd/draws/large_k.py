@@ -10,27 +10,15 @@ import math
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, extract, reach
-from logesp._methods.simd.batch import SCRATCH_ROWS, Batch, Row, row_of, scratch_row
+from logesp._methods.simd.batch import SCRATCH_ROWS, Batch
 from logesp._methods.simd.draws.uniform import STATE_WORDS, random_word, uniform, uniforms
 from logesp._methods.simd.jit import inline, kernel, macro
+from logesp._methods.simd.rows import Row, row_of, scratch_row
 from logesp._methods.simd.scale import scale_for
 from logesp._methods.simd.tilt import find_tilt
-from logesp._methods.simd.vector import (
-    Pointer,
-    by_precision,
-    count,
-    load,
-    local,
-    native,
-    signbit,
-    store,
-    store_before,
-    store_positions,
-    view,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer
 
 #: The seed's turns: the vector generator's state, then the shuffle, and from here the tries.
 _FIRST_TRY = 2**32
@@ -39,22 +27,22 @@ _FIRST_TRY = 2**32
 @inline
 def _fair_chances(weights: Pointer, n: int) -> None:
     """Replace each signed weight by ±2q."""
-    zero = native(weights, 0.0)
-    for i in range(0, n, width(zero)):
-        weight = load(weights, i, zero)
-        store(weights, i, 2.0 * weight / (1.0 + abs(weight)))
+    zero = vector.native(weights, 0.0)
+    for i in range(0, n, vector.width(zero)):
+        weight = vector.load(weights, i, zero)
+        vector.store(weights, i, 2.0 * weight / (1.0 + abs(weight)))
 
 
 @kernel
 def _flip(chances: Pointer, n: int, saved: Pointer, numbers: Pointer) -> tuple[int, int]:
     """Write a number for each coin, which is fair if that is under 2q. Count those, and the high ones."""
-    zero, state, fair, high = native(chances, 0.0), local(saved, STATE_WORDS), 0, 0
+    zero, state, fair, high = vector.native(chances, 0.0), vector.local(saved, STATE_WORDS), 0, 0
     for j in range(STATE_WORDS):
         state[j] = saved[j]
-    for i in range(0, n, width(zero)):
-        chance, number = load(chances, i, zero), uniforms(state, zero)
-        store(numbers, i, number)
-        fair, high = fair + count(number < abs(chance)), high + count(number < -chance)
+    for i in range(0, n, vector.width(zero)):
+        chance, number = vector.load(chances, i, zero), uniforms(state, zero)
+        vector.store(numbers, i, number)
+        fair, high = fair + vector.count(number < abs(chance)), high + vector.count(number < -chance)
     for j in range(STATE_WORDS):
         saved[j] = state[j]
     return fair, high
@@ -94,9 +82,11 @@ def _draw_active(row: Row, active: Active, centre: float, tau: float, seed: int)
     _fair_chances(chances, n)
     # By Chernoff's bound, fewer fair coins than this are rarer than a rounding error.
     mean = 2 * (census.low_q + census.high_q)
-    peak = _peak(mean - math.sqrt(2 * by_precision(chances, 18.0, 38.0) * mean))
+    peak = _peak(mean - math.sqrt(2 * vector.by_precision(chances, 18.0, 38.0) * mean))
 
-    state, numbers, turn = local(np.uint64, STATE_WORDS), scratch_row(row, SCRATCH_ROWS - 1), _FIRST_TRY
+    state = vector.local(np.uint64, STATE_WORDS)
+    numbers = scratch_row(row, SCRATCH_ROWS - 1)
+    turn = _FIRST_TRY
     for j in range(STATE_WORDS):
         state[j] = random_word(seed, j)
     while True:
@@ -105,14 +95,14 @@ def _draw_active(row: Row, active: Active, centre: float, tau: float, seed: int)
         if _is_accepted(uniform(seed, turn) * peak, fair, places):
             break
 
-    zero, size, candidates = native(chances, 0.0), 0, view(scratch_row(row, 1), np.int32)
+    zero, size, candidates = vector.native(chances, 0.0), 0, vector.cast(scratch_row(row, 1), np.int32)
     out = numbers if n < row.n else row.grad
-    for i in range(0, n, width(zero)):
-        chance = load(chances, i, zero)
-        is_fair = load(numbers, i, zero) < abs(chance)
-        store_positions(candidates, size, is_fair, i)
-        size += count(is_fair)
-        store_before(out, i, n, where(signbit(chance), 1.0, zero))
+    for i in range(0, n, vector.width(zero)):
+        chance = vector.load(chances, i, zero)
+        is_fair = vector.load(numbers, i, zero) < abs(chance)
+        vector.store_positions(candidates, size, is_fair, i)
+        size += vector.count(is_fair)
+        vector.store_before(out, i, n, vector.where(vector.signbit(chance), 1.0, zero))
     _choose_uniformly(candidates, size, places, seed, out)
     for i in range(n if n < row.n else 0):
         row.grad[active.places[i]] = out[i]
@@ -139,7 +129,7 @@ def _draw(row: Row, tau: float, seed: int) -> bool:
 
 
 def solve_rows(batch: Batch) -> int:
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         r = batch.pending[j]
         batch.values[r] = 0.0 if _draw(row_of(batch, r), batch.tau, batch.seeds[r]) else math.nan
     return 0

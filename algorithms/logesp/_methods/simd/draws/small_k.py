@@ -9,7 +9,8 @@ import math
 
 import numpy as np
 
-from logesp._methods.simd.batch import Batch, Row, row_of, scratch_row
+from logesp._methods.simd import vector
+from logesp._methods.simd.batch import Batch
 from logesp._methods.simd.draws.uniform import uniform
 from logesp._methods.simd.head import (
     HEAD_SPACE,
@@ -22,21 +23,23 @@ from logesp._methods.simd.head import (
     weighed_head,
 )
 from logesp._methods.simd.jit import inline, macro
+from logesp._methods.simd.rows import Row, row_of, scratch_row
 from logesp._methods.simd.tail import CHUNK, weigh_chunk
-from logesp._methods.simd.vector import Pointer, clear, load, local, native, offset, store, total, view, width
+from logesp._methods.simd.vector import Pointer
 
 
 @inline
 def _weigh_tail(row: Row, head: Head, weights: Pointer, sums: Pointer) -> int:
     """Write the weights, and their sum before and after each group of four vectors. Count the groups."""
-    zero, groups, running = native(weights, 0.0), 0, 0.0
-    lanes, sums[0] = width(zero), 0.0
+    zero, groups, running = vector.native(weights, 0.0), 0, 0.0
+    lanes, sums[0] = vector.width(zero), 0.0
     for start in range(0, row.n, CHUNK):
-        weigh_chunk(tail_of(row, head), start, offset(weights, start))
+        weigh_chunk(tail_of(row, head), start, vector.offset(weights, start))
         for i in range(start, min(row.n, start + CHUNK), 4 * lanes):
-            first = load(weights, i, zero) + load(weights, i + lanes, zero)
-            running += total(
-                first + (load(weights, i + 2 * lanes, zero) + load(weights, i + 3 * lanes, zero))
+            first = vector.load(weights, i, zero) + vector.load(weights, i + lanes, zero)
+            running += vector.total(
+                first
+                + (vector.load(weights, i + 2 * lanes, zero) + vector.load(weights, i + 3 * lanes, zero))
             )
             groups += 1
             sums[groups] = running
@@ -50,7 +53,7 @@ def _from_tail(weights: Pointer, sums: Pointer, groups: int, number: float) -> i
     while span > 1:
         group += span // 2 if sums[group + span // 2] < target else 0
         span -= span // 2
-    size = 4 * width(native(weights, 0.0))
+    size = 4 * vector.width(vector.native(weights, 0.0))
     place, running = group * size, sums[group]
     for i in range(group * size, (group + 1) * size):
         place = i if (running < target) & (weights[i] > 0) else place
@@ -63,7 +66,7 @@ def _from_head(head: Head, k: int, prefixes: Pointer, seed: int, turn: int, memb
     """Decide the head's scores, from the last to the first. Gives how many places they leave."""
     left = k
     for i in range(head.size - 1, -1, -1):
-        before, weight = offset(prefixes, i * LANES), np.float64(head.weights[i])
+        before, weight = vector.offset(prefixes, i * LANES), np.float64(head.weights[i])
         a, b = (weight, 1.0) if head.scores[i] > head.centre else (1.0, weight)
         heads, tails = b * before[max(left - 1, 0)] * (left > 0), a * before[left]
         members[k - left] = head.places[i]
@@ -74,26 +77,29 @@ def _from_head(head: Head, k: int, prefixes: Pointer, seed: int, turn: int, memb
 @macro
 def _draw(row: Row, tau: float, seed: int) -> bool:
     """Whether this regime can take the row."""
-    k, weights, sums = row.k, row.scratch, view(scratch_row(row, 1), np.float64)
-    fits, head = weighed_head(row, tau, local(weights, TWICE_HEAD_SPACE), local(np.int32, HEAD_SPACE))
+    k, weights, sums = row.k, row.scratch, vector.cast(scratch_row(row, 1), np.float64)
+    fits, head = weighed_head(
+        row, tau, vector.local(weights, TWICE_HEAD_SPACE), vector.local(np.int32, HEAD_SPACE)
+    )
     if not fits:
         return False
     groups = _weigh_tail(row, head, weights, sums) if head.tail_limit > 0 else 0
-    coefficients, prefixes = local(np.float64, LANES), local(one_hot(0, 1.0), HEAD_SPACE)
-    store(coefficients, 0, one_hot(0, 1.0))
+    coefficients, prefixes = vector.local(np.float64, LANES), vector.local(one_hot(0, 1.0), HEAD_SPACE)
+    vector.store(coefficients, 0, one_hot(0, 1.0))
     for m in range(1, k + 1 if groups else 0):
         coefficients[m] = coefficients[m - 1] * (sums[groups] / m)
     multiply_head(head, coefficients, prefixes)
 
-    members, turn, has_repeat = local(np.int64, LANES), 0, True
+    members, turn, has_repeat = vector.local(np.int64, LANES), 0, True
     while has_repeat:
-        left, has_repeat = _from_head(head, k, view(prefixes, coefficients), seed, turn, members), False
+        left = _from_head(head, k, vector.cast(prefixes, coefficients), seed, turn, members)
+        has_repeat = False
         for j in range(k - left, k):
             members[j] = _from_tail(weights, sums, groups, uniform(seed, turn + head.size + j))
             for earlier in range(k - left, j):
                 has_repeat |= members[earlier] == members[j]
         turn += head.size + k
-    clear(row.grad, row.n)
+    vector.clear(row.grad, row.n)
     for j in range(k):
         row.grad[members[j]] = 1.0
     return True
@@ -101,7 +107,7 @@ def _draw(row: Row, tau: float, seed: int) -> bool:
 
 def solve_rows(batch: Batch) -> int:
     left = 0
-    for j in range(batch.pending.size):
+    for j in range(batch.pending_count):
         r = batch.pending[j]
         solved = _draw(row_of(batch, r), batch.tau, batch.seeds[r])
         batch.values[r], batch.pending[left] = 0.0 if solved else math.nan, r

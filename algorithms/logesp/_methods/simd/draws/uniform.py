@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.intrinsic import I32, I64, Builder, bit_width, returns
 from logesp._methods.simd.jit import inline
-from logesp._methods.simd.vector import Pointer, Vector, bits, by_precision, where
+from logesp._methods.simd.vector import Pointer, Vector
 
 #: Four generators side by side, of four words each.
 STATE_WORDS = 16
@@ -59,6 +60,6 @@ def _step(b: Builder, state: Any, like: Any) -> Any:
 def uniforms(state: Pointer, like: Vector) -> Vector:
     """A native vector of numbers from 0 to 1."""
     numbers = _step(state, like)
-    if by_precision(like, True, False) and bits(numbers < _REFINED):
-        numbers = where(numbers < _REFINED, _step(state, like) * _REFINED, numbers)
+    if vector.by_precision(like, True, False) and vector.bits(numbers < _REFINED):
+        numbers = vector.where(numbers < _REFINED, _step(state, like) * _REFINED, numbers)
     return numbers

@@ -11,14 +11,12 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from logesp._methods.simd.batch import BLOCK
 from logesp._methods.simd.intrinsic import I64, Builder, always, returns, suffix
-
-#: The weights in a block. With derivatives it has half as many, so as to stay in registers.
-BLOCK = 8
 
 
 def _size(pointer: Any) -> int:
-    """Of a Numba type or an LLVM value."""
+    """Of a Numba type or an LLVM value. With derivatives it is half a block, so as to stay in registers."""
     is_pair = (
         isinstance(pointer.dtype, types.UniTuple)
         if isinstance(pointer, types.Type)

@@ -9,39 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logesp._methods.simd import vector
+from logesp._methods.simd.batch import BLOCK, MAX_LANES, MAX_SHORT
 from logesp._methods.simd.elementary import exp2
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.lanes.blocks import BLOCK, read_block
+from logesp._methods.simd.lanes.blocks import read_block
 from logesp._methods.simd.lanes.product import whole_blocks
 from logesp._methods.simd.lanes.sorting import descending, merge_into
-from logesp._methods.simd.lanes.tile import MAX_LANES
 from logesp._methods.simd.scale import Scale, log_odds
-from logesp._methods.simd.vector import (
-    Pointer,
-    Vector,
-    by_precision,
-    count,
-    fourfold,
-    full_like,
-    lane_numbers,
-    load,
-    local,
-    maximum,
-    minimum,
-    offset,
-    opaque,
-    store,
-    store_chosen,
-    tally,
-    view,
-    where,
-    width,
-)
+from logesp._methods.simd.vector import Pointer, Vector
 
-#: The few are never more than this.
-MAX_FEW = 80
-#: Up to this length, rows go one to a lane.
-MAX_SHORT = 256
 MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES
 #: A move is one float: where a number lies in its buffer, plus this times where it goes. Both count numbers.
 _SLOT = MAX_SHORT * MAX_LANES
@@ -81,24 +58,24 @@ def sign_and_few(n: int, k: int, wants_ratio: bool) -> tuple[float, int]:
 @kernel
 def select(scores: Pointer, n: int, sign: float, few: int, largest: Pointer) -> Split:
     """Give the scores their sign, mask any NaN, and write the few in descending order."""
-    masked = full_like(scores[0], -math.inf)
+    masked = vector.full_like(scores[0], -math.inf)
     is_number, chunks = masked < 0.0, whole_blocks(few) // BLOCK
     for i in range(n):
         is_number = is_number & (scores[i] <= math.inf)
-        scores[i] = maximum(scores[i] * sign, masked)
+        scores[i] = vector.maximum(scores[i] * sign, masked)
     for i in range(n, whole_blocks(n)):
-        opaque(scores)[i] = masked
+        vector.opaque(scores)[i] = masked
     for j in range(whole_blocks(few)):
-        opaque(largest)[j] = masked
+        vector.opaque(largest)[j] = masked
     for i in range(whole_blocks(n) // BLOCK if few else 0):
-        block, last = descending(read_block(offset(scores, i * BLOCK))), min(i, chunks - 1)
+        block, last = descending(read_block(vector.offset(scores, i * BLOCK))), min(i, chunks - 1)
         for j in range(last):
-            block = merge_into(offset(largest, j * BLOCK), block)
-        merge_into(offset(largest, last * BLOCK), block)
-    centre, places = largest[few - 1] if few else -masked, full_like(masked, 0.0)
+            block = merge_into(vector.offset(largest, j * BLOCK), block)
+        merge_into(vector.offset(largest, last * BLOCK), block)
+    centre, places = largest[few - 1] if few else -masked, vector.full_like(masked, 0.0)
     for j in range(few):
-        places += where(opaque(largest)[j] == centre, 1.0, full_like(masked, 0.0))
-    return Split(centre, places, where(is_number, full_like(masked, 0.0), math.nan))
+        places += vector.where(vector.opaque(largest)[j] == centre, 1.0, vector.full_like(masked, 0.0))
+    return Split(centre, places, vector.where(is_number, vector.full_like(masked, 0.0), math.nan))
 
 
 @inline
@@ -114,37 +91,44 @@ def arrangement(n: int, few: int, work: float) -> Arrangement:
 @kernel
 def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Pointer) -> int:
     """List the numbers that move, and give how many they are. Of the ties, the first are among the few."""
-    lanes, zero = width(split.centre), full_like(split.centre, 0.0)
-    first, step = lane_numbers(zero) * (_SLOT + 1), lanes * _SLOT
+    lanes, zero = vector.width(split.centre), vector.full_like(split.centre, 0.0)
+    first, step = vector.lane_numbers(zero) * (_SLOT + 1), lanes * _SLOT
     size, move = 0, first + sides.few_at * step
     for i in range(0 if sides.many_at else n):  # This is quicker, and right unless a tie must be broken.
         is_few = scores[i] >= split.centre
-        store_chosen(moves, size, is_few, move)
-        move, size = move + where(is_few, step + lanes, zero + lanes), size + count(is_few)
+        vector.store_chosen(moves, size, is_few, move)
+        move, size = move + vector.where(is_few, step + lanes, zero + lanes), size + vector.count(is_few)
     if size == sides.few * lanes:
         return size
 
     # From here up, the next float is the next integer.
-    ties = full_like(zero, by_precision(zero, 2.0**23, 2.0**52))
+    ties = vector.full_like(zero, vector.by_precision(zero, 2.0**23, 2.0**52))
     size, last, is_packed = 0, ties + split.places, zero < sides.many_at
     as_few, as_many = first + sides.few_at * step, first + sides.many_at * step
     for i in range(n):
-        score = opaque(scores)[i]
+        score = vector.opaque(scores)[i]
         is_few = (score > split.centre) | ((score == split.centre) & (ties < last))
-        store_chosen(moves, size, is_few | is_packed, where(is_few, as_few, as_many) + i * lanes)
-        as_few, as_many = as_few + where(is_few, step, zero), as_many + where(is_few, zero, step)
-        ties, size = tally(ties, score == split.centre), size + count(is_few | is_packed)
+        vector.store_chosen(
+            moves, size, is_few | is_packed, vector.where(is_few, as_few, as_many) + i * lanes
+        )
+        as_few = as_few + vector.where(is_few, step, zero)
+        as_many = as_many + vector.where(is_few, zero, step)
+        ties, size = vector.tally(ties, score == split.centre), size + vector.count(is_few | is_packed)
     return size
 
 
 @kernel
 def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointer) -> None:
     """The pointers are to numbers. Equal infinities are ties."""
-    like, centres = fourfold(scores, 0.0), local(centre, 4)
+    like, centres = vector.fourfold(scores, 0.0), vector.local(centre, 4)
     centres[0] = centres[1] = centres[2] = centres[3] = centre
-    repeated = load(view(centres, scores), 0, like)
-    for i in range(0, n * width(centre), width(like)):
-        store(weights, i, exp2(minimum(-abs(log_odds(load(scores, i, like), repeated, scale)), 0.0)))
+    repeated = vector.load(vector.cast(centres, scores), 0, like)
+    for i in range(0, n * vector.width(centre), vector.width(like)):
+        vector.store(
+            weights,
+            i,
+            exp2(vector.minimum(-abs(log_odds(vector.load(scores, i, like), repeated, scale)), 0.0)),
+        )
 
 
 @kernel

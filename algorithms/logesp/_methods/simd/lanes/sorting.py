@@ -4,8 +4,8 @@ from typing import Any
 
 from numba.core import cgutils
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.intrinsic import I64, Builder, returns
-from logesp._methods.simd.vector import maximum, minimum
 
 #: Batcher's odd-even network for eight, which has the fewest comparisons: 19.
 _SORT = (
@@ -18,7 +18,10 @@ _SORT_BITONIC = tuple((i, i + step) for step in (4, 2, 1) for i in range(8) if n
 
 def _run(b: Builder, network: tuple[tuple[int, int], ...], values: list[Any]) -> list[Any]:
     for i, j in network:
-        values[i], values[j] = maximum(b, values[i], values[j]), minimum(b, values[j], values[i])
+        values[i], values[j] = (
+            vector.maximum(b, values[i], values[j]),
+            vector.minimum(b, values[j], values[i]),
+        )
     return values
 
 
@@ -33,7 +36,7 @@ def merge_into(b: Builder, pointer: Any, block: Any) -> Any:
     places = [b.gep(pointer, [I64(i)]) for i in range(block.type.count)]
     pairs = [*zip(map(b.load, places), reversed(cgutils.unpack_tuple(b, block)), strict=True)]
     for place, value in zip(
-        places, _run(b, _SORT_BITONIC, [maximum(b, x, y) for x, y in pairs]), strict=True
+        places, _run(b, _SORT_BITONIC, [vector.maximum(b, x, y) for x, y in pairs]), strict=True
     ):
         b.store(value, place)
-    return cgutils.pack_array(b, _run(b, _SORT_BITONIC, [minimum(b, y, x) for x, y in pairs]))
+    return cgutils.pack_array(b, _run(b, _SORT_BITONIC, [vector.minimum(b, y, x) for x, y in pairs]))

@@ -2,26 +2,11 @@
 
 from typing import NamedTuple
 
-from logesp._method import Array
-from logesp._methods.simd.batch import Batch, order_of
+from logesp._methods.simd import vector
+from logesp._methods.simd.batch import MAX_LANES, Batch
 from logesp._methods.simd.jit import inline, kernel
-from logesp._methods.simd.vector import (
-    Pointer,
-    address,
-    load_before,
-    local,
-    native,
-    offset,
-    opaque,
-    store,
-    store_before,
-    transpose,
-    view,
-    width,
-)
-
-#: The most lanes that a vector has.
-MAX_LANES = 8
+from logesp._methods.simd.rows import order_of
+from logesp._methods.simd.vector import Pointer
 
 
 class Tile(NamedTuple):
@@ -37,9 +22,9 @@ class Tile(NamedTuple):
 @inline
 def tile_at(batch: Batch, first: int, rows: Pointer, starts: Pointer) -> Tile:
     """The pending rows from ``first`` on, as far as they share a k and, if interleaved, lie side by side."""
-    lanes, r = width(native(address(batch.scores), 0.0)), batch.pending[first]
+    lanes, r = vector.width(vector.native(batch.scores, 0.0)), batch.pending[first]
     within = r % batch.stride if batch.stride > 1 else 0
-    count = min(lanes, batch.pending.size - first, batch.stride - within if batch.stride > 1 else lanes)
+    count = min(lanes, batch.pending_count - first, batch.stride - within if batch.stride > 1 else lanes)
     while order_of(batch, batch.pending[first + count - 1]) != order_of(batch, r):
         count -= 1
     for lane in range(lanes):
@@ -57,37 +42,44 @@ def as_rows(tile: Tile, lanes: int) -> Tile:
 
 
 @kernel
-def read(tile: Tile, array: Array, columns: Pointer) -> None:
+def read(tile: Tile, source: Pointer, columns: Pointer) -> None:
     """Fill n vectors, or a whole square of them if that is more."""
-    source, like = address(array), native(address(array), 0.0)
+    like = vector.native(source, 0.0)
     if tile.stride > 1:
         for i in range(tile.n):
-            opaque(columns)[i] = load_before(
-                offset(source, tile.starts[0] + i * tile.stride), 0, tile.size, like
+            vector.opaque(columns)[i] = vector.load_before(
+                vector.offset(source, tile.starts[0] + i * tile.stride), 0, tile.size, like
             )
         return
-    lanes, square = width(like), local(like, MAX_LANES)
+    lanes, square = vector.width(like), vector.local(like, MAX_LANES)
     for i in range(0, tile.n, lanes):
         start = max(min(i, tile.n - lanes), 0)  # The last square overlaps, since masks are slow.
         for lane in range(lanes):
-            square[lane] = load_before(offset(source, tile.starts[lane]), start, tile.n, like)
-        transpose(square, offset(columns, start))
+            square[lane] = vector.load_before(vector.offset(source, tile.starts[lane]), start, tile.n, like)
+        vector.transpose(square, vector.offset(columns, start))
 
 
 @kernel
-def write(tile: Tile, columns: Pointer, array: Array) -> None:
-    target, like = address(array), native(address(array), 0.0)
-    lanes, square = width(like), local(like, MAX_LANES)
+def write(tile: Tile, columns: Pointer, target: Pointer) -> None:
+    like = vector.native(target, 0.0)
+    lanes, square = vector.width(like), vector.local(like, MAX_LANES)
     if tile.stride > 1:
         for i in range(tile.n):
-            store_before(offset(target, tile.starts[0] + i * tile.stride), 0, tile.size, opaque(columns)[i])
+            vector.store_before(
+                vector.offset(target, tile.starts[0] + i * tile.stride),
+                0,
+                tile.size,
+                vector.opaque(columns)[i],
+            )
     elif tile.n < lanes:
         for lane in range(tile.size):
             for i in range(tile.n):
-                target[tile.starts[lane] + i] = view(opaque(offset(columns, i)), target)[lane]
+                target[tile.starts[lane] + i] = vector.cast(vector.opaque(vector.offset(columns, i)), target)[
+                    lane
+                ]
     else:
         for i in range(0, tile.n, lanes):
             start = min(i, tile.n - lanes)
-            transpose(offset(columns, start), square)
+            vector.transpose(vector.offset(columns, start), square)
             for lane in range(lanes - 1, -1, -1):  # So that the last row overwrites the spare lanes.
-                store(target, tile.starts[lane] + start, square[lane])
+                vector.store(target, tile.starts[lane] + start, square[lane])

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import logesp
 from logesp import _dispatch
 from logesp._arrays import hard
-from logesp._method import IGNORED
 from logesp._methods.cupy import launch, variants
-from logesp._quantities import CRITERION, Query
+from logesp._problem import IGNORED, Problem
+from logesp._quantities import CRITERION, HESSIAN, F
 from logesp_verify.gpu import accuracy
 
 ROWS = np.random.default_rng(0).normal(size=(7, 70))
@@ -85,8 +85,8 @@ def test_rows_that_share_a_warp_go_their_own_ways(k):
 def test_the_one_launch_also_silences_ignored_rows(log, k, tau):
     scores, labels = ROWS.copy(), np.array([0, *[IGNORED] * 4, 5, 6])
     scores[1, 9], scores[2], scores[3], scores[5, 0] = np.nan, -np.inf, np.inf, np.nan
-    query = Query(CRITERION, k, tau, (cupy.asarray(labels),), (1.0,))
-    found = _dispatch.solve("cupy", cupy.asarray(scores), query, True)
+    problem = Problem(CRITERION, cupy.asarray(scores), k, tau, True, 1.0, cupy.asarray(labels))
+    found = _dispatch.solve("cupy", problem)
     assert len(log) == 1
     expected = logesp.topk_loss(scores, labels.clip(0), k, tau, method="cupy", return_grad=True)
     for array, wanted in zip(found, expected, strict=True):
@@ -176,7 +176,7 @@ def test_a_wrong_argument_is_caught(monkeypatch):
     # CuPy would pass on any address, and any number of bytes.
     scores = cupy.asarray(ROWS)
     with pytest.raises(LaunchFault, match=r"float32\* was passed for float64"):
-        launch.hessian_k(scores, scores.astype(np.float32), 5, 1.0, False)
+        launch.hessian_k(Problem(HESSIAN, scores, 5, 1.0, vector=scores.astype(np.float32)))
     monkeypatch.setattr(launch, "_AS_BYTES", np.dtype("V8"))
     with pytest.raises(LaunchFault, match="takes one struct of 152 bytes"):
         logesp.softmax_k(scores, 5)
@@ -187,7 +187,11 @@ def test_the_emulator_flushes_subnormals(monkeypatch, by):
     scores = cupy.asarray(np.array([[0, 2.0**-127]], np.float32))
 
     def gradient():
-        return (launch if by == "kernel" else hard.KERNELS).logsumexp_k(scores, 1, 0.0, True)[1].get()
+        return (
+            (launch if by == "kernel" else hard.KERNELS)
+            .logsumexp_k(Problem(F, scores, 1, 0.0, True))[1]
+            .get()
+        )
 
     assert_array_equal(gradient(), [[0, 1]])
     launch.prepared.cache_clear()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from logesp._arrays.logsumexp import sum_of_rows
 from logesp._arrays.ops import column, largest_order
-from logesp._method import Orders
+from logesp._problem import Orders
 
 #: By dtype: under the first τ, 1/τ may overflow, and the gaps are lifted by the second. Under the third,
 #: every weight is already 0 or 1.
@@ -37,7 +37,7 @@ class Solution(NamedTuple):
     gradient: Callable[[Tensor], Tensor]
 
 
-class Problem(NamedTuple):
+class Ranking(NamedTuple):
     """k is at least 1. For the loss the label's score is masked, and the temperature is kτ."""
 
     scores: Tensor
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
     is_loss: bool
 
     @classmethod
-    def of(cls, scores: Tensor, k: Orders, tau: float, is_loss: bool = False) -> "Problem":
+    def of(cls, scores: Tensor, k: Orders, tau: float, is_loss: bool = False) -> "Ranking":
         return cls(scores, k, k if isinstance(k, int) else column(k, scores), tau, is_loss)
 
     def log_odds(self, scores: Tensor, centre: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import os
 import pickle
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ from numpy.testing import assert_allclose
 
 import logesp
 from logesp._methods import fallback
-from logesp_verify.cli import main
+from logesp._methods.simd import library
 
 CALLS = Path(__file__).with_name("every_call.py")
 NUMPY_ALONE = """
@@ -32,6 +33,7 @@ calls = runpy.run_path(sys.argv[1])
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     results = {results}
+refusal = None
 try:
     logesp.logsumexp_k([1, 2], 1, method="simd")
 except RuntimeError as error:
@@ -63,36 +65,41 @@ def calls():
     return runpy.run_path(CALLS)
 
 
-def test_with_numpy_alone(calls):
-    names = ["auto", *(method.name for method in logesp.methods() if not method.needs)]
-    assert names == ["auto", "naive", "sequential", "divide_conquer"]
+@pytest.fixture
+def copy(tmp_path):
+    """A copy of the package, and its compiled library."""
+    shutil.copytree(
+        Path(logesp.__file__).parent, tmp_path / "logesp", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    return tmp_path / "logesp/_methods/simd" / library.current().name
+
+
+def test_simd_needs_numpy_alone(calls):
+    found, warned, refusal, reasons = run("calls['on_arrays']()", NUMPY_ALONE, NUMBA_DISABLE_JIT="1")
+    assert_same(found, calls["on_arrays"]())
+    assert (warned, refusal, reasons["simd"]) == ([], None, None)
+
+
+def test_with_numpy_alone_and_no_library(calls, copy, tmp_path):
+    copy.unlink()
+    names = ["auto", "naive", "sequential", "divide_conquer"]
     (*by_name, rest), *told = run(
-        f"[*map(calls['on_arrays'], {names}), calls['by_auto_alone']()]", NUMPY_ALONE
+        f"[*map(calls['on_arrays'], {names}), calls['by_auto_alone']()]",
+        NUMPY_ALONE,
+        PYTHONPATH=str(tmp_path),
     )
     for name, found in zip(names, by_name, strict=True):
         assert_same(found, calls["on_arrays"](name))
     assert_same(rest, calls["by_auto_alone"]())
-    assert_explained(*told, "numba is not installed")
+    assert_explained(*told, "its compiled library cannot be loaded: there is none for these sources")
     assert [name for name, reason in told[-1].items() if reason is None] == names[1:]
 
 
-def test_with_a_numba_that_fails_to_import(calls, tmp_path):
-    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 1.0 or less.')")
-    found, *told = run("calls['by_auto_alone']()", f"sys.path.insert(0, {str(tmp_path)!r})")
-    assert_same(found, calls["by_auto_alone"]())
-    assert_explained(*told, "Numba cannot be imported (Numba needs NumPy 1.0 or less.)")
-
-
-def test_tensors_with_the_compiler_switched_off(calls):
-    found, *told = run("calls['on_tensors']()", NUMBA_DISABLE_JIT="1")
+def test_tensors_with_a_damaged_library(calls, copy, tmp_path):
+    copy.write_bytes(b"damaged")
+    found, *told = run("calls['on_tensors']()", PYTHONPATH=str(tmp_path))
     assert_same(found, calls["on_tensors"]())
-    assert_explained(*told, "Numba's compiler is switched off by NUMBA_DISABLE_JIT")
-
-
-def test_the_warmup_command_says_why_it_has_nothing_to_do(monkeypatch, capsys):
-    monkeypatch.setitem(sys.modules, "numba", None)
-    assert main(["warmup"]) == 0
-    assert "numba is not installed" in capsys.readouterr().err
+    assert_explained(*told, "its compiled library cannot be loaded")
 
 
 @pytest.mark.usefixtures("without_simd")
