@@ -22,7 +22,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy benchmarks examples
+	$(BIN)/mypy benchmarks examples --exclude label_noise.py
 	$(BIN)/lint-imports
 
 # asv cannot see which code an existing environment holds, so the code must be that of the commit.

@@ -11,27 +11,25 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from benchmarks.speed.targets import normal, ratio, softmax
+from benchmarks.asv_suite import workloads
+from benchmarks.speed.targets import ratio
 from logesp_verify import candidates
-from logesp_verify.cases.arguments import Arguments
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.export import LIBRARIES, logesp_torch
 from logesp_verify.export.source import exported
-from logesp_verify.judging.quantities import F
 from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
 from logesp_verify.support.formatting import format_tau, number
 from logesp_verify.support.timing import Call
 
-#: Rows, n, k and τ.
-SHAPES = (
-    (256, 1000, 5, 1.0),
-    (256, 1000, 5, 0.1),
-    (256, 1000, 500, 1.0),
-    (8192, 16, 2, 1.0),
-    (1, 10**6, 1000, 1.0),
+WORKLOADS = (
+    Workload(256, 1000, 5),
+    Workload(256, 1000, 5, 0.1),
+    Workload(256, 1000, 500),
+    Workload(8192, 16, 2),
+    Workload(1, 10**6, 1000),
 )
 #: The library's methods that need the same packages as the files do.
 COUNTERPARTS = ("divide_conquer", "torch")
@@ -57,15 +55,17 @@ def checks(library: str) -> Iterator[str]:
             yield f"{counts}; worst error {number(worst)} units"
 
 
-def times(rows: int, n: int, k: int, tau: float) -> Iterator[str]:
-    scores, known = normal(rows, n), candidates.to_pick_from(backward=False)
-    arguments = Arguments(scores, k, tau)
+def times(workload: Workload) -> Iterator[str]:
+    yield f"{workload.rows:,} × {workload.n:,}, k = {workload.k:,}, τ = {format_tau(workload.tau)}"
+    known, scores = candidates.to_pick_from(backward=False), torch.from_numpy(*workloads.arrays_of(workload))
     torch.compiler.reset()
-    compiled = torch.compile(logesp_torch.softmax_k, fullgraph=True)
-    calls: list[Call] = [known[f"export_{library}"].prepared(F, arguments, True) for library in LIBRARIES]
-    calls.append(partial(compiled, torch.from_numpy(np.array(scores)), k, tau))
-    calls += [known[name].prepared(F, arguments, True) for name in COUNTERPARTS]
-    return (f"{number(ratio(call, softmax(scores), rounds=7))} ×" for call in calls)
+    compiled = partial(
+        torch.compile(logesp_torch.softmax_k, fullgraph=True), scores, workload.k, workload.tau
+    )
+    calls: list[Call] = [workloads.call_by(known[f"export_{library}"], workload) for library in LIBRARIES]
+    calls += [compiled, *(workloads.call_by(known[name], workload) for name in COUNTERPARTS)]
+    for call in calls:
+        yield f"{number(ratio(call, workloads.yardstick_of(workload)[1], rounds=7))} ×"
 
 
 def main() -> None:
@@ -76,10 +76,7 @@ def main() -> None:
     torch.set_num_threads(1)
     titles = "Lines", "Check of F", "Check of the loss"
     rows = [[*row, "", "", ""] for row in zip(titles, *map(checks, LIBRARIES), strict=True)]
-    for shape in SHAPES:
-        rows.append(
-            [f"{shape[0]:,} × {shape[1]:,}, k = {shape[2]:,}, τ = {format_tau(shape[3])}", *times(*shape)]
-        )
+    rows += [[*times(workload)] for workload in WORKLOADS]
     names = [
         "`export numpy`",
         "`export torch`",

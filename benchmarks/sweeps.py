@@ -5,16 +5,15 @@ import itertools
 import statistics
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.asv_suite import points, timings
-from benchmarks.asv_suite.workloads import training_step
+from benchmarks.asv_suite import points, timings, workloads
 from benchmarks.processes import in_fresh_processes
 from logesp_verify import candidates
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
-from logesp_verify.judging.quantities import QUANTITIES
 from logesp_verify.report import condense
 from logesp_verify.report.benchmarks import TIME_SWEEPS, YARDSTICK, Point, Setting, TimesDocument, rounded
 from logesp_verify.support import machine
@@ -45,32 +44,26 @@ def _offered(operation: str) -> Iterator[Candidate]:
 
 
 def _calls(setting: Setting, chosen: Sequence[Candidate]) -> dict[str, Call]:
-    import torch
-
-    quantity_name, want_grad = points.OPERATIONS.get(setting.operation, points.OPERATIONS["loss"])
-    quantity = QUANTITIES[quantity_name]
-    arguments = quantity.typical(
-        points.scores(setting.rows, setting.n, setting.dtype), setting.k, setting.tau
+    operation, rows, n, *numbers = setting
+    is_training = operation == "training"
+    workload = points.workload_of("loss" if is_training else operation, f"{rows}x{n}", *numbers)  # type: ignore[arg-type]
+    workload = replace(workload, library="torch") if is_training else workload
+    calls = {each.name: (_step if is_training else workloads.call_by)(each, workload) for each in chosen}
+    return calls | (
+        {YARDSTICK[operation]: workloads.yardstick_of(workload)[1]} if operation in YARDSTICK else {}
     )
-    if setting.operation == "training":
-        criteria = {each.name: _criterion(each, setting) for each in chosen}
-        criteria[YARDSTICK["training"]] = torch.nn.CrossEntropyLoss()
-        return {name: training_step(each, arguments.arrays, setting.dtype) for name, each in criteria.items()}
-    calls: dict[str, Call] = {
-        each.name: points.finished(each, each.prepared(quantity, arguments, want_grad)) for each in chosen
-    }
-    if setting.operation in YARDSTICK:
-        calls[YARDSTICK[setting.operation]] = partial(torch.softmax, torch.tensor(arguments.scores), -1)
-    return calls
 
 
-def _criterion(candidate: Candidate, setting: Setting) -> Any:
-    from logesp.nn import SmoothTopkLoss
-    from logesp_verify.export import logesp_torch
+def _step(candidate: Candidate, workload: Workload) -> Call:
+    from logesp_verify.export.logesp_torch import topk_loss
 
-    if candidate.kind == "single_file":
-        return lambda scores, labels: logesp_torch.topk_loss(scores, labels, setting.k, setting.tau).mean()
-    return SmoothTopkLoss(setting.k, setting.tau, method=candidate.name)
+    if candidate.kind != "single_file":
+        return workloads.call_of(replace(workload, method=candidate.name))
+    return workloads.training_step(
+        lambda *arrays: topk_loss(arrays[0], arrays[1], workload.k, workload.tau).mean(),
+        workloads.arrays_of(workload),
+        workload.dtype,
+    )
 
 
 def measure(setting: Setting) -> Seconds:

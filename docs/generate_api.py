@@ -13,7 +13,6 @@ import logesp.nn
 PAGE = Path(__file__).with_name("api.md")
 START = "<!-- From here to the next comment, docs/generate_api.py writes this page from the docstrings. -->"
 END = "<!-- End of the generated part. -->"
-NOT_RUN = {"warmup": "<!-- not run: it compiles for a minute, and is already a doctest of the library -->\n"}
 
 
 def page() -> str:
@@ -38,15 +37,15 @@ def _parts() -> Iterator[str]:
         for item in sorted(items, key=lambda each: (each.__module__, inspect.getsourcelines(each)[1])):
             yield f"### {module.__name__}.{item.__name__}"
             yield f"`{signature(item.__name__, item)}`"
-            yield from _sections(inspect.cleandoc(item.__doc__), NOT_RUN.get(item.__name__, ""))
+            yield from _sections(inspect.cleandoc(item.__doc__))
 
 
-def _sections(docstring: str, mark: str) -> Iterator[str]:
+def _sections(docstring: str) -> Iterator[str]:
     summary, *rest = re.split(r"\n\n(\w+)\n-+\n", docstring)
     yield _prose(summary)
     for title, body in zip(rest[::2], rest[1::2], strict=True):
         if title == "Examples":
-            yield f"{mark}```pycon\n{body}\n```"
+            yield f"```pycon\n{body}\n```"
         elif title == "Parameters":
             rows = [_row(heading, text) for heading, text in _entries(body)]
             yield "\n".join(["| Parameter | Type | Meaning |", "|---|---|---|", *rows])

@@ -238,7 +238,9 @@ def topk_loss(
     (np.float64(2.5), array([-0.5,  0. ,  0. ,  0.5,  0. ]))
     """
     return evaluate(
-        Problem(LOSS, scores, k, tau, bool(return_grad), alpha, labels), _validate.one_axis(axis), method
+        Problem(LOSS, scores, k, tau, want_grad=bool(return_grad), alpha=alpha, labels=labels),
+        _validate.one_axis(axis),
+        method,
     )
 
 

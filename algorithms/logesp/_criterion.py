@@ -7,10 +7,14 @@ from torch import Tensor
 
 from logesp import _validate
 from logesp._backends import operations_for
+from logesp._backends.torch.autograd import SMALL_BATCH
+from logesp._backends.torch.context import is_plain
 from logesp._backends.torch.tensors import OPERATIONS, integer_tensor
 from logesp._evaluate import evaluate
 from logesp._problem import IGNORED, Problem
 from logesp._quantities import CRITERION, SUMMED_LOSS
+
+_WORKING = (torch.float32, torch.float64)
 
 
 def check_reduction(reduction: str) -> None:
@@ -42,28 +46,25 @@ def criterion(
     reduction: str = "mean",
     method: str = "auto",
 ) -> Tensor:
-    # If the scores are sharded, all else is small, and is worked on whole in every process.
-    ops = operations_for(scores)
-    target, weight = ops.whole(target), ops.whole(weight)
-    tau, alpha = OPERATIONS.temperature(ops.whole(tau)), OPERATIONS.parameter("alpha", ops.whole(alpha))
     check_reduction(reduction)
     axis = _check_shapes(scores, target, weight)
+    if weight is None and reduction != "none" and _counts_every_row(scores, target, ignore_index):
+        # The method may then do the reduction, which spares the backward pass a pass over the gradient.
+        count = target.numel() if reduction == "mean" else 1
+        problem = Problem(SUMMED_LOSS, scores, k, tau, divisor=count, alpha=alpha, labels=target)
+        losses = evaluate(problem, axis, method, ops=OPERATIONS)
+        return losses.sum() / count if losses.ndim else losses  # type: ignore[no-any-return]
+
+    # If the scores are sharded, all else is small, and is worked on whole in every process.
+    ops = operations_for(scores)
+    target, weight, tau, alpha = [ops.whole(each) for each in (target, weight, tau, alpha)]
     # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
     scores, dtype = OPERATIONS.stored_scores(scores, method, False)
     target = integer_tensor("labels", target)
-    is_plain_sum = weight is None and reduction != "none" and scores.dtype == dtype
-    if is_plain_sum and ops.is_on_host(scores) and _ignores_none(target, ignore_index):
-        # The method may then do the reduction, which spares the backward pass a pass over the gradient.
-        count = target.numel() if reduction == "mean" else 1
-        losses = evaluate(
-            Problem(SUMMED_LOSS, scores, k, tau, False, alpha, target, divisor=count), axis, method
-        )
-        return losses.sum() / count if losses.ndim else losses  # type: ignore[no-any-return]
-
     kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
     # A weight of 0 cannot silence a row, since its gradient may be NaN.
     classes = torch.where(kept, target, IGNORED)
-    by_row = evaluate(Problem(CRITERION, scores, k, tau, False, alpha, classes), axis, method)
+    by_row = evaluate(Problem(CRITERION, scores, k, tau, alpha=alpha, labels=classes), axis, method, ops=ops)
     losses, weights = ops.whole(by_row), kept
     if weight is not None:
         weights = weight.index_select(0, (target * kept).flatten()).view(target.shape).to(losses.dtype)
@@ -78,11 +79,11 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
     """The axis of the classes."""
     if not (isinstance(scores, Tensor) and isinstance(target, Tensor)):
         raise TypeError("input and target must be tensors; logesp.topk_loss takes other arrays")
-    shape = scores.shape
-    axis = _validate.class_axis(1 if len(shape) > 1 else 0, len(shape))
+    shape = tuple(scores.shape)
+    axis = 1 if len(shape) > 1 else _validate.class_axis(0, len(shape))
     if target.is_floating_point():
         raise TypeError(f"target must hold class indices, not probabilities or other {target.dtype}")
-    expected = (*shape[:axis], *shape[axis + 1 :])
+    expected = shape[:axis] + shape[axis + 1 :]
     if target.shape != expected:
         raise ValueError(f"target has shape {tuple(target.shape)}; input {tuple(shape)} needs {expected}")
     if weight is not None and weight.shape != (shape[axis],):
@@ -90,5 +91,18 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
     return axis
 
 
-def _ignores_none(target: Tensor, ignore_index: int | None) -> bool:
-    return target.ndim > 0 and OPERATIONS.is_on_host(target) and ignore_index not in target.numpy()
+def _counts_every_row(scores: Tensor, target: Tensor, ignore_index: int | None) -> bool:
+    """Whether the host can see that each label is a class and is not ignored."""
+    if not (is_plain(scores) and scores.is_cpu and scores.dtype in _WORKING):
+        return False
+    if not (type(target) is Tensor and target.is_cpu and target.dtype is torch.int64):
+        return False
+    if not (target.ndim and (count := target.numel())):
+        return False
+    if count <= SMALL_BATCH and target.ndim == 1:
+        ordered = sorted(target.tolist())
+        lowest, highest = ordered[0], ordered[-1]
+    else:
+        lowest, highest = _validate.extremes(target.numpy())
+    may_ignore = ignore_index is not None and lowest <= ignore_index <= highest
+    return lowest >= 0 and highest < scores.shape[1] and not may_ignore

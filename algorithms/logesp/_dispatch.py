@@ -99,9 +99,11 @@ def _is_hard_limit(n: int, k: Any, tau: float) -> bool:
 
 
 def _refuse_past_limits(method: str, record: Method, n: int, k: Any) -> None:
-    for order in (k,) if isinstance(k, int) else np.flatnonzero(np.bincount(k)).tolist():
-        if reason := record.refusal(n, order):
-            raise ValueError(f"method={method!r} refuses n={n}, k={order}: {reason}; use method='auto'")
+    if not isinstance(k, int):
+        for order in np.flatnonzero(np.bincount(k)).tolist():
+            _refuse_past_limits(method, record, n, order)
+    elif reason := record.refusal(n, k):
+        raise ValueError(f"method={method!r} refuses n={n}, k={k}: {reason}; use method='auto'")
 
 
 def check_limits(method: str, n: int, k: Any, tau: float) -> None:

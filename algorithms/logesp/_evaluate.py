@@ -10,16 +10,18 @@ from typing import Any
 from logesp import _dispatch, _validate
 from logesp._backends import columns, hessians, operations_for
 from logesp._backends.axes import Axes
-from logesp._backends.base import Form
+from logesp._backends.base import Form, Operations
 from logesp._backends.layout import Layout, classes_last, flatten
 from logesp._problem import Array, Problem
 from logesp._quantities import HESSIAN, F
 
 
-def evaluate(given: Problem, axis: Any, method: str, form: Form = "rows") -> Any:
-    """The value in that form, the gradient, or both."""
+def evaluate(
+    given: Problem, axis: Any, method: str, form: Form = "rows", ops: Operations | None = None
+) -> Any:
+    """The value in that form, the gradient, or both. A caller that knows the backend may give it."""
     quantity, scores = given.quantity, given.rows
-    ops = operations_for(scores)
+    ops = ops or operations_for(scores)
     if ops.is_sharded(scores):
         own_form: Form = "scores" if quantity.per_score or not given.want_value else form
         return ops.solve_shards(lambda own: evaluate(own, axis, method, form), given, axis, own_form, method)
@@ -38,12 +40,13 @@ def evaluate(given: Problem, axis: Any, method: str, form: Form = "rows") -> Any
         may_stack = record.takes_stacks and quantity.may_stack and not is_matrix
         layout, problem = flatten(ops, given, scores, tau, alpha, axis, may_stack)
 
-        solve = ops.solve if 0 not in problem.rows.shape else ops.solve_empty
         if is_matrix:
             hessians.check_size(math.prod(layout.batch), problem.rows.shape[1])
-            solve = partial(hessians.matrices, ops)
-        elif is_product and 0 not in problem.rows.shape:
-            solve = partial(hessians.products, ops)
+            solve: Any = partial(hessians.matrices, ops)
+        elif 0 in problem.rows.shape:
+            solve = ops.solve_empty
+        else:
+            solve = partial(hessians.products, ops) if is_product else ops.solve
         if layout.repeats is None:
             value, grad = solve(name, problem)
         elif not is_matrix and layout.repeats.wants_all_orders(ops, name, problem):

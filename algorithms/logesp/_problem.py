@@ -70,6 +70,11 @@ class Problem(NamedTuple):
     k: Any
     tau: Any
     want_grad: bool = False
+    #: False if only the gradient is wanted.
+    want_value: bool = True
+    #: What a Hessian's product is divided by, in place of τ. For the loss, that the sum over the rows is
+    #: wanted, divided by this; a method that takes it divides the gradient.
+    divisor: float | None = None
     alpha: Any = 0.0
     labels: Array = None
     vector: Array = None
@@ -77,11 +82,6 @@ class Problem(NamedTuple):
     seeds: Array = None
     #: One for each row, to multiply its gradient before that is rounded. Only for scores in half precision.
     factors: Array = None
-    #: False if only the gradient is wanted.
-    want_value: bool = True
-    #: What a Hessian's product is divided by, in place of τ. For the loss, that the sum over the rows is
-    #: wanted, divided by this; a method that takes it divides the gradient.
-    divisor: float | None = None
     #: Whether the gradient stays inside the library, and so may be laid out as the rows are.
     keeps_layout: bool = False
 
@@ -108,7 +108,11 @@ class Problem(NamedTuple):
 
     def moved(self, move: Callable[[Array], Array]) -> "Problem":
         """With ``move`` applied to the rows and to each operand."""
-        return self.with_arrays(move(self.rows), [move(operand) for operand in self.operands])
+        fields: list[Any] = list(self)
+        fields[_PLACES["rows"]] = move(self.rows)
+        for operand in self.quantity.operands:
+            fields[_PLACES[operand.name]] = move(getattr(self, operand.name))
+        return Problem(*fields)
 
     def of_rows(self, own: Any) -> "Problem":
         k = self.k if isinstance(self.k, int) else self.k[own]
@@ -120,10 +124,10 @@ class Problem(NamedTuple):
             return self
         return self.moved(lambda array: array.reshape(-1, array.shape[-1]) if array.ndim > 2 else array)
 
-    def check_operands(self, to_host: Callable[[Array], Array] = lambda array: array) -> None:
+    def check_operands(self) -> None:
         for operand in self.quantity.operands:
             if operand.check:
-                operand.check(to_host(getattr(self, operand.name)), self.rows.shape[-1])
+                operand.check(getattr(self, operand.name), self.rows.shape[-1])
 
 
 _PLACES = {name: place for place, name in enumerate(Problem._fields)}

@@ -23,11 +23,11 @@ _TARGETS = Operand("labels", _validate.labels_unless_ignored)
 _CRITERION_HESSIAN = LOSS_HESSIAN._replace(
     name="criterion_hessian", operands=(_TARGETS, _VECTOR), unless_ignored=LOSS_HESSIAN
 )
-#: The loss of the torch modules; and the same where no label is ignored.
+#: The loss of the torch modules; and the same on labels that are known to be classes.
 CRITERION = LOSS._replace(
     name="criterion", operands=(_TARGETS,), hessian=_CRITERION_HESSIAN, unless_ignored=LOSS, is_summed=True
 )
-SUMMED_LOSS = LOSS._replace(is_summed=True)
+SUMMED_LOSS = LOSS._replace(operands=(Operand("labels", lambda labels, n: labels),), is_summed=True)
 
 QUANTITIES = {
     quantity.name: quantity

@@ -141,33 +141,44 @@ def no_derivative(name: str) -> TypeError:
 
 
 def temperature(tau: Any) -> float:
-    value = finite_number("tau", tau)
+    value = tau if type(tau) is float and 0 <= tau < math.inf else finite_number("tau", tau)
     if value < 0:
         raise ValueError(f"tau={value} must be positive, or 0 for the hard limit")
     return value
+
+
+def extremes(array: Array) -> tuple[int, int]:
+    """Of integers. On a small batch ``min`` and ``max`` would take several times as long."""
+    return array.item(array.argmin()), array.item(array.argmax())
 
 
 def integers(name: str, value: Any, low: int, high: int, meaning: str) -> Orders:
     """An int, or an int64 array on the host, within low..high."""
     if type(value) is int:
         result: Orders = value
-        outside = [] if low <= value <= high else [value]
+        lowest = highest = value
     else:
-        _refuse_tracer(value)
-        # Tensors and CuPy arrays have tolist too, and it works wherever they live.
-        on_host = isinstance(value, np.ndarray | np.generic) or not hasattr(value, "tolist")
-        try:
-            array = _as_array(value if on_host else value.tolist())
-        except ValueError as error:
-            raise ValueError(f"{name}={reprlib.repr(value)} must be rectangular") from error
+        array = value if type(value) is np.ndarray else _host_array(name, value)
         if array.size and array.dtype.kind not in "iu":
             raise TypeError(f"{name}={reprlib.repr(value)} must be an integer or an array of integers")
         result = int(array) if array.ndim == 0 else array.astype(np.int64, copy=False)
-        extremes = (array.flat[array.argmin()], array.flat[array.argmax()]) if array.size else ()
-        outside = [int(number) for number in extremes if not low <= int(number) <= high]
-    if outside:
-        raise ValueError(f"{name}={outside[0]} is out of range: it must be from {low} to {high}, {meaning}")
+        if not array.size:
+            return result
+        lowest, highest = extremes(array)
+    if lowest < low or highest > high:
+        outside = highest if low <= lowest <= high else lowest
+        raise ValueError(f"{name}={outside} is out of range: it must be from {low} to {high}, {meaning}")
     return result
+
+
+def _host_array(name: str, value: Any) -> Array:
+    _refuse_tracer(value)
+    # Tensors and CuPy arrays have tolist too, and it works wherever they live.
+    on_host = isinstance(value, np.ndarray | np.generic) or not hasattr(value, "tolist")
+    try:
+        return _as_array(value if on_host else value.tolist())
+    except ValueError as error:
+        raise ValueError(f"{name}={reprlib.repr(value)} must be rectangular") from error
 
 
 def orders(k: Any, n: int, lowest: int) -> Orders:

@@ -1,17 +1,17 @@
-"""One grid point, as a call with its data already on the device."""
+"""One grid point, as a workload and as a call."""
 
-from collections.abc import Callable
 from functools import cache
+from typing import Any
 
-import numpy as np
-
-from logesp_verify.cases.arguments import Array
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import QUANTITIES
+from logesp_verify.support.timing import Call
 from logesp_verify.track.benchmarks import skip
 from logesp_verify.track.function import gives_gradient
 
 from . import candidates
+from .workloads import call_by
 
 #: The quantity of each operation, and whether its gradient is wanted.
 OPERATIONS = {"value": ("F", False), "gradient": ("F", True), "loss": ("loss", True)}
@@ -27,43 +27,33 @@ def takes(candidate: Candidate, rows: int, n: int, k: int) -> bool:
     return not (candidate.unavailable or candidate.refusal(n, k)) and rows * candidate.work(n, k) <= MAX_WORK
 
 
-def prepare(
-    operation: str, name: str, shape: str, k: int | str, tau: float, dtype: str
-) -> Callable[[], None]:
-    """The call to measure, or `skip`. ``shape`` is "<rows>x<n>", and ``k`` may be "n/2"."""
-    candidate, (quantity_name, want_grad) = candidates.find(name), OPERATIONS[operation]
-    quantity, (rows, n) = QUANTITIES[quantity_name], map(int, shape.split("x"))
-    k = n // 2 if k == "n/2" else int(k)
-    if not candidate.offers(quantity) or k >= n or not takes(candidate, rows, n, k):
+def workload_of(operation: str, shape: str, k: int | str, tau: float, dtype: str) -> Workload:
+    """``shape`` is "<rows>x<n>", and ``k`` may be "n/2"."""
+    rows, n = map(int, shape.split("x"))
+    return Workload(
+        rows, n, n // 2 if k == "n/2" else int(k), tau, dtype, *OPERATIONS[operation], scores="wide"
+    )
+
+
+def prepare(operation: str, name: str, *point: Any) -> Call:
+    """The call to measure, or `skip`."""
+    candidate, workload = candidates.find(name), workload_of(operation, *point)
+    quantity = QUANTITIES[workload.quantity]
+    if (
+        not candidate.offers(quantity)
+        or workload.k >= workload.n
+        or not takes(candidate, workload.rows, workload.n, workload.k)
+    ):
         return skip
-
-    if want_grad and candidate.kind == "outside" and not gives_gradient(candidate, quantity):
+    if workload.want_grad and candidate.kind == "outside" and not gives_gradient(candidate, quantity):
         return skip
-
-    arguments = quantity.typical(scores(rows, n, dtype), k, tau)
-    return finished(candidate, candidate.prepared(quantity, arguments, want_grad))
-
-
-def scores(rows: int, n: int, dtype: str) -> Array:
-    logits = np.random.default_rng(0).standard_normal((rows, n), np.dtype(dtype))
-    logits *= 3  # in place, since a copy would hide the peak memory of the call
-    return logits
-
-
-def finished(candidate: Candidate, prepared: Callable[[], object]) -> Callable[[], None]:
-    """The call, and then a wait for the candidate's device."""
-
-    def call() -> None:
-        prepared()
-        candidate.device.wait()
-
-    return call
+    return call_by(candidate, workload)
 
 
 @cache
-def warmed(operation: str, name: str, shape: str, k: int | str, tau: float, dtype: str) -> Callable[[], None]:
+def warmed(operation: str, name: str, *point: Any) -> Call:
     """`prepare`, called once. Memoised, because asv repeats ``setup`` before every sample."""
-    call = prepare(operation, name, shape, k, tau, dtype)
+    call = prepare(operation, name, *point)
     if call is not skip:
         call()
     return call

@@ -11,6 +11,7 @@ import numpy as np
 import logesp
 from logesp_verify.cases.arguments import Array
 from logesp_verify.cases.workloads import WORKLOADS, Workload
+from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.quantities import HESSIAN, LOSS, QUANTITIES, F
 from logesp_verify.support.timing import Call
 
@@ -27,16 +28,24 @@ def is_available(workload: Workload) -> bool:
     return "torch" not in (workload.library, workload.method) or find_spec("torch") is not None
 
 
-def _arrays(workload: Workload) -> list[Array]:
-    """The scores and the operands."""
+def _scores(workload: Workload) -> Array:
+    dtype = np.dtype("float32" if workload.dtype == "bfloat16" else workload.dtype)
+    if workload.scores == "wide":  # With no copy, which would hide the peak memory of a call.
+        scores = np.random.default_rng(0).standard_normal((workload.rows, workload.n), dtype)
+        return np.multiply(scores, 3, out=scores)
     scores = workload.normal_scores()
     if workload.scores == "masked":
         scores[np.random.default_rng(1).random(scores.shape) < 0.9] = -np.inf
-    elif workload.scores == "tied":
-        scores = scores.round()
+    elif workload.scores in ("tied", "equal"):
+        scores = scores.round() if workload.scores == "tied" else np.ones_like(scores)
     elif workload.scores != "normal":
         scores = np.resize(np.load(ROOT / "tests" / "data" / f"{workload.scores}.npy"), scores.shape)
-    scores = scores.astype("float32" if workload.dtype == "bfloat16" else workload.dtype)
+    return scores.astype(dtype)
+
+
+def arrays_of(workload: Workload) -> list[Array]:
+    """The scores and the operands."""
+    scores = _scores(workload)
     arrays = list(QUANTITIES[workload.quantity].typical(scores, workload.k, workload.tau).arrays)
     if workload.layout == "images":
         arrays = [array.reshape(-1, _SIDE, _SIDE, *array.shape[1:]) for array in arrays]
@@ -61,7 +70,7 @@ def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: s
 
 
 def call_of(workload: Workload) -> Call:
-    arrays, quantity = _arrays(workload), QUANTITIES[workload.quantity]
+    arrays, quantity = arrays_of(workload), QUANTITIES[workload.quantity]
     function = getattr(logesp, quantity.function)
     k = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
     options: dict[str, Any] = {"k": k, "tau": workload.tau, "method": workload.method, "axis": 1}
@@ -91,6 +100,20 @@ def call_of(workload: Workload) -> Call:
     return training_step(forward, arrays, workload.dtype)
 
 
+def call_by(candidate: Candidate, workload: Workload) -> Call:
+    """By any implementation, with the data already on its device, which the call waits for."""
+    quantity = QUANTITIES[workload.quantity]
+    prepared = candidate.prepared(
+        quantity, quantity.typical(_scores(workload), workload.k, workload.tau), workload.want_grad
+    )
+
+    def call() -> None:
+        prepared()
+        candidate.device.wait()
+
+    return call
+
+
 def yardstick_of(workload: Workload) -> tuple[str, Call]:
     """The name of torch's nearest operation, and a call of it that goes as far backward as ours does.
 
@@ -101,7 +124,7 @@ def yardstick_of(workload: Workload) -> tuple[str, Call]:
     if QUANTITIES[workload.quantity] not in (F, LOSS, HESSIAN):
         backward = " and its backward" * (workload.library == "torch")
         return f"softmax_k{backward}", call_of(replace(workload, quantity=F.name, want_grad=True))
-    arrays = _arrays(workload)
+    arrays = arrays_of(workload)
     if workload.layout == "broadcast":
         arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]
     if workload.quantity == HESSIAN.name:

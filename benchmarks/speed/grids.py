@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.asv_suite import workloads
 from benchmarks.speed.rows import Row, described
-from benchmarks.speed.targets import ratio
+from benchmarks.speed.targets import measured, ratio
 from logesp_verify.cases.workloads import Workload
 
 #: About how many scores a call has.
@@ -16,12 +16,6 @@ _SCORES = 256_000
 _LONG = 1000, 4099, 50_257
 _SHORT = 8, 12, 16, 24, 32, 50, 64, 100, 128, 160, 200, 256
 _TAUS = 1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-6
-
-
-def measured(workload: Workload, rounds: int) -> tuple[float, str]:
-    """The ratio to the workload's yardstick, and the name of that."""
-    name, yardstick = workloads.yardstick_of(workload)
-    return ratio(workloads.call_of(workload), yardstick, rounds), name
 
 
 def summary(

@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.speed.grids import measured
 from benchmarks.speed.rows import Row, described
+from benchmarks.speed.targets import measured
 from logesp_verify.cases.workloads import Workload
 
 DRAWS = 400

@@ -11,10 +11,11 @@ import numpy as np
 from scipy.special import expit
 
 import logesp
-from benchmarks.asv_suite.workloads import training_step
+from benchmarks.asv_suite.workloads import arrays_of, call_of, training_step
 from benchmarks.speed.rows import Row
-from benchmarks.speed.targets import normal, ratio
-from logesp.nn import SmoothTopkLoss
+from benchmarks.speed.targets import ratio
+from logesp_verify.cases.arguments import Array
+from logesp_verify.cases.workloads import Workload
 from logesp_verify.judging.quantities import LOSS
 
 
@@ -24,6 +25,10 @@ def peers() -> Iterator[Row]:
     yield from _all_orders()
 
 
+def _row(n: int, dtype: str = "float64") -> Array:
+    return arrays_of(Workload(1, n, 0, dtype=dtype))[0][0]  # type: ignore[no-any-return]
+
+
 def _the_papers_loss() -> Iterator[Row]:
     for rows, n, k in ((32, 1000, 5), (256, 1000, 5), (128, 100, 5), (32, 50_257, 5), (256, 1000, 20)):
         work = f"The paper's SmoothTopkSVM and its backward, {rows:,}×{n:,}, k = {k}"
@@ -31,15 +36,15 @@ def _the_papers_loss() -> Iterator[Row]:
             yield Row(work, None, "put github.com/oval-group/smooth-topk on PYTHONPATH")
             return
         with contextlib.redirect_stdout(io.StringIO()):  # it announces its τ
-            criteria = import_module("topk.svm").SmoothTopkSVM(n, 1.0, 1.0, k), SmoothTopkLoss(k)
-        arrays = LOSS.typical(normal(rows, n), k, 1.0).arrays
-        theirs, ours = (training_step(criterion, arrays) for criterion in criteria)
+            criterion = import_module("topk.svm").SmoothTopkSVM(n, 1.0, 1.0, k)
+        step = Workload(rows, n, k, quantity=LOSS.name, library="torch")
+        theirs, ours = training_step(criterion, arrays_of(step)), call_of(step)
         yield Row(work, ratio(theirs, ours, 7), "× SmoothTopkLoss")
 
 
 def _one_order() -> Iterator[Row]:
     """They take one float64 row, already exponentiated, and give no gradient."""
-    long, short = normal(1, 50_257, "float64")[0], normal(1, 1000, "float64")[0]
+    long, short = _row(50_257), _row(1000)
     for distribution, module, function, scores, k, arguments in (
         ("fast-poibin", "fast_poibin.pmf", "calc_pmf", short, 500, [expit(short)]),
         ("fast-poibin", "fast_poibin.pmf", "calc_pmf", long, 25_128, [expit(long)]),
@@ -58,9 +63,9 @@ def _one_order() -> Iterator[Row]:
 def _all_orders() -> Iterator[Row]:
     """Its pmf has no digits in the tails. Ours keeps them, and takes scores in either dtype."""
     try:
-        theirs = partial(import_module("fast_poibin.pmf").calc_pmf, expit(normal(1, 10_000, "float64")[0]))
+        theirs = partial(import_module("fast_poibin.pmf").calc_pmf, expit(_row(10_000)))
     except ImportError:
         return
     for dtype in ("float32", "float64"):
-        found = ratio(partial(logesp.logsumexp_k, normal(1, 10_000, dtype)[0], np.arange(10_001)), theirs, 21)
+        found = ratio(partial(logesp.logsumexp_k, _row(10_000, dtype), np.arange(10_001)), theirs, 21)
         yield Row(f"logsumexp_k at all orders of one row, n = 10,000, {dtype}", found, "× fast-poibin", 5)

@@ -12,6 +12,7 @@ COLUMNS = "Work", "Median", "Range", "Target", "Met"
 _SCORES = {
     "masked": "90% masked",
     "tied": "tied",
+    "equal": "all tied",
     "imagenet_logits": "ImageNet logits",
     "lm_logits": "text logits",
 }

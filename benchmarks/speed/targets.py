@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import scipy.special
 import torch
-from numpy.typing import NDArray
 
 import logesp
 from benchmarks.asv_suite import ROOT, workloads
@@ -24,7 +23,6 @@ from logesp_verify.gate import worker
 from logesp_verify.judging.quantities import LOSS, F
 from logesp_verify.support.timing import Call, time_interleaved, timer_of
 
-Scores = NDArray[Any]
 #: Short samples, so that both calls meet the same spells of load.
 _SAMPLE_SECONDS = 2e-3
 
@@ -35,30 +33,15 @@ def ratio(ours: Call, theirs: Call, rounds: int = 61) -> float:
     return float(np.median(np.divide(samples[0], samples[1])))
 
 
-def ours(scores: Scores, k: int, tau: float = 1.0) -> Call:
-    return partial(logesp.logsumexp_k, scores, k, tau, return_grad=True)
-
-
-def softmax(scores: Scores) -> Call:
-    return partial(torch.softmax, torch.from_numpy(scores), -1)
-
-
-def against_softmax(scores: Scores, k: int, tau: float, rounds: int = 61) -> float:
-    return ratio(ours(scores, k, tau), softmax(scores), rounds)
-
-
-def normal(rows: int, n: int, dtype: str = "float32") -> Scores:
-    return np.random.default_rng(0).standard_normal((rows, n)).astype(dtype)
-
-
-def _size(scores: Scores) -> str:
-    return "{:,}×{:,}".format(*scores.shape)
+def measured(workload: Workload, rounds: int) -> tuple[float, str]:
+    """The ratio to the workload's yardstick, and the name of that."""
+    name, yardstick = workloads.yardstick_of(workload)
+    return ratio(workloads.call_of(workload), yardstick, rounds), name
 
 
 def _from_table(chosen: Callable[[Workload], bool]) -> Iterator[Row]:
     for each in filter(chosen, workloads.ON_CPU.values()):
-        name, yardstick = workloads.yardstick_of(each)
-        found = ratio(workloads.call_of(each), yardstick, 61 if each.target else 11)
+        found, name = measured(each, 61 if each.target else 11)
         yield Row(described(each), found, f"× {name}", each.target)
 
 
@@ -82,51 +65,42 @@ def regimes() -> Iterator[Row]:
 
 def losses() -> Iterator[Row]:
     yield from _from_table(partial(_has_target, library="torch"))
-    arguments = LOSS.typical(normal(16, 2), 1, 1.0)
+    tiny = Workload(16, 2, 1, quantity=LOSS.name, library="torch")
     ours, theirs = (
-        workloads.training_step(criterion, arguments.arrays)
-        for criterion in (SmoothTop1SVM(2), torch.nn.functional.cross_entropy)
+        workloads.training_step(SmoothTop1SVM(2), workloads.arrays_of(tiny)),
+        workloads.yardstick_of(tiny)[1],
     )
     yield Row("SmoothTop1SVM and its backward, 16×2", ratio(ours, theirs), "× cross_entropy", 3)
 
 
 def cliffs() -> Iterator[Row]:
-    scores = normal(256, 1003)
-    awkward = {
-        "all tied": np.ones_like(scores),
-        "many ties": scores.round(),
-        "90% masked": np.where(normal(1003, 256).T < 1.28, np.float32(-np.inf), scores).copy(),
-        "subnormal weights": 30 * scores,
-    }
-    found = {
-        f"{name}, k = {k}": against_softmax(rows, k, 1.0, 15)
-        for name, rows in awkward.items()
-        for k in (5, 50)
-    }
+    """At the small τ the weights would be subnormal."""
+    kinds = ("equal", 1.0), ("tied", 1.0), ("masked", 1.0), ("normal", 0.033)
+    awkward = [Workload(256, 1003, k, tau, scores=scores) for scores, tau in kinds for k in (5, 50)]
+    found = {described(each): measured(each, 15)[0] for each in awkward}
     worst = max(found, key=found.__getitem__)
     yield Row(f"Ties, masks and subnormals at n = 1,003: the worst ({worst})", found[worst], "× softmax", 6)
 
 
 def threads() -> Iterator[Row]:
-    def ours_on(count: int) -> None:
+    def on(count: int, call: Call) -> None:
         os.environ["LOGESP_NUM_THREADS"] = str(count)
-        logesp.logsumexp_k(scores, 5, return_grad=True)
-
-    def softmax_on(count: int) -> None:
         torch.set_num_threads(count)
-        torch.softmax(torch.from_numpy(scores), -1)
+        call()
 
-    scores = np.resize(np.load(ROOT / "tests" / "data" / "imagenet_logits.npy"), (32_768, 1000))
-    gain, yardstick = (1 / ratio(partial(on, 2), partial(on, 1), 21) for on in (ours_on, softmax_on))
-    ours_on(1)
-    softmax_on(1)
-    yield Row(f"Two threads, {_size(scores)}, k = 5", gain, "× as fast as one", at_least=1.7)
+    large = Workload(32_768, 1000, 5, scores="imagenet_logits")
+    calls = workloads.call_of(large), workloads.yardstick_of(large)[1]
+    gain, yardstick = (1 / ratio(partial(on, 2, call), partial(on, 1, call), 21) for call in calls)
+    on(1, calls[0])
+    yield Row(f"Two threads, {described(large)}", gain, "× as fast as one", at_least=1.7)
     yield Row("The same for a softmax", yardstick, "× as fast as one")
 
 
 def one_row() -> Iterator[Row]:
-    row = normal(1, 10, "float64")[0]
-    found = ratio(ours(row, 3), partial(scipy.special.logsumexp, row))
+    row = workloads.arrays_of(Workload(1, 10, 3, dtype="float64"))[0][0]
+    found = ratio(
+        partial(logesp.logsumexp_k, row, 3, return_grad=True), partial(scipy.special.logsumexp, row)
+    )
     yield Row("One float64 row, n = 10, k = 3", found, "× SciPy's logsumexp", 0.2)
 
 
@@ -134,39 +108,40 @@ def jax_calls() -> Iterator[Row]:
     """The fixed cost is that of the same compiled call on one short row."""
     import jax
 
-    def under_jit(function: Callable[[Any], Any], scores: Scores) -> Call:
+    def under_jit(function: Callable[[Any], Any], scores: Any) -> Call:
         compiled, array = jax.jit(function), jax.device_put(scores)
         return lambda: jax.block_until_ready(compiled(array))
 
-    scores = np.resize(np.load(ROOT / "tests" / "data" / "imagenet_logits.npy"), (256, 1000))
+    batch = Workload(256, 1000, 5, scores="imagenet_logits")
+    (scores,) = workloads.arrays_of(batch)
     for name, function in (
         ("return_grad", partial(logesp.logsumexp_k, k=5, return_grad=True)),
         ("jax.value_and_grad", jax.value_and_grad(lambda rows: logesp.logsumexp_k(rows, 5).sum())),
     ):
-        calls = under_jit(function, scores), under_jit(function, scores[:1, :8]), ours(scores, 5)
+        calls = under_jit(function, scores), under_jit(function, scores[:1, :8]), workloads.call_of(batch)
         whole, fixed, numpy = map(
             np.array, time_interleaved([*map(timer_of, calls)], 61, None, _SAMPLE_SECONDS)
         )
-        work, unit = f"JAX under jit, {name}, {_size(scores)}, k = 5", "× our NumPy call"
+        work, unit = f"JAX under jit, {name}, {batch.rows}×{batch.n:,}, k = 5", "× our NumPy call"
         yield Row(work, float(np.median(whole / numpy)), unit)
         yield Row("Its fixed cost", float(np.median(fixed)) * 1e6, "µs")
         yield Row("The same call, less the fixed cost", float(np.median((whole - fixed) / numpy)), unit, 1.5)
 
 
 def growth() -> Iterator[Row]:
-    rows = [normal(1, 10**power) for power in (5, 6, 7)]
+    rows = [Workload(1, 10**power, 5) for power in (5, 6, 7)]
     # The longest row leaves the cache and needs fresh pages, which costs any code something.
     for name, call_on in (
-        ("a softmax", softmax),
-        ("k = 5", lambda row: ours(row, 5)),
-        ("k = n/2", lambda row: ours(row, row.size // 2)),
+        ("a softmax", lambda row: workloads.yardstick_of(row)[1]),
+        ("k = 5", workloads.call_of),
+        ("k = n/2", lambda row: workloads.call_of(replace(row, k=row.n // 2))),
     ):
         for shorter, longer in itertools.pairwise(rows):
             found = ratio(call_on(longer), call_on(shorter), 11)
-            yield Row(f"Time at n = {longer.size:,}, {name}", found, "× that at a tenth of n")
-    for k in (5, rows[-1].size // 2):
-        scratch = _traced_peak(ours(rows[-1], k)) / rows[-1].nbytes - 1
-        yield Row(f"Scratch memory at n = {rows[-1].size:,}, k = {k:,}", scratch, "× the row")
+            yield Row(f"Time at n = {longer.n:,}, {name}", found, "× that at a tenth of n")
+    for row in (rows[-1], replace(rows[-1], k=rows[-1].n // 2)):
+        scratch = _traced_peak(workloads.call_of(row)) / (4 * row.n) - 1
+        yield Row(f"Scratch memory at n = {row.n:,}, k = {row.k:,}", scratch, "× the row")
 
 
 def _traced_peak(call: Call) -> int:
@@ -188,7 +163,9 @@ def peak_memory() -> Iterator[Row]:
         peak = float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))
         size = step.rows * step.n * np.dtype(dtype).itemsize
         yield Row(f"Peak memory of {described(step)}", peak / size, "× the input", 4)
-    peak = _traced_peak(partial(logesp.logsumexp_k, normal(16, 4000)[:, None], np.arange(4001)))
+    peak = _traced_peak(
+        partial(logesp.logsumexp_k, workloads.arrays_of(Workload(16, 4000, 0))[0][:, None], np.arange(4001))
+    )
     yield Row("Peak memory of all orders of 16 rows, n = 4,000, whose result is 0.26 MB", peak / 1e6, "MB")
 
 

@@ -12,16 +12,17 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("matplotlib")
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 
-import label_noise  # noqa: E402
-import label_noise_data as data  # noqa: E402
-import label_noise_figures as figures  # noqa: E402
-import label_noise_findings as findings  # noqa: E402
-import label_noise_models as models  # noqa: E402
-import label_noise_protocol as protocol  # noqa: E402
-import label_noise_report as report  # noqa: E402
-import label_noise_results as record  # noqa: E402
-import label_noise_tables as tables  # noqa: E402
-import label_noise_training as training  # noqa: E402
+from label_noise import (  # noqa: E402
+    command,
+    data,
+    figures,
+    models,
+    protocol,
+    report,
+    tables,
+    training,
+)
+from label_noise import results as record  # noqa: E402
 
 FILES = Path(__file__).parent / "label_noise_files"
 MLP = partial(models.mlp, classes=100)
@@ -141,10 +142,10 @@ def test_the_last_checkpoint_is_the_end_of_training(steps):
     assert checkpoints[-1] == steps
 
 
-@pytest.mark.parametrize("loss", label_noise.LOSSES)
+@pytest.mark.parametrize("loss", command.LOSSES)
 def test_each_loss_learns(loss):
     train, _, test = data.split(*data.generate(1000, 500), 200, 500, p=0, seed=0)
-    trainer = training.Trainer(MLP, label_noise.LOSSES[loss], steps=60, batch=128)
+    trainer = training.Trainer(MLP, command.LOSSES[loss], steps=60, batch=128)
     first, *_, last = trainer.fit(train, training.Point(1, -3), seed=0)
     assert training.accuracy(first, test).top5 < 0.25 < training.accuracy(last, test).top5
 
@@ -152,7 +153,7 @@ def test_each_loss_learns(loss):
 def test_a_model_is_tested_at_its_best_validation_checkpoint(monkeypatch):
     curves = {"validation_top5": [0.2, 0.6, 0.5], "test_top1": [0.1, 0.2, 0.3], "test_top5": [0.7, 0.8, 0.9]}
     monkeypatch.setattr(protocol, "follow", lambda *_: curves)
-    trainer = training.Trainer(MLP, label_noise.LOSSES["smooth"], steps=3, batch=1)
+    trainer = training.Trainer(MLP, command.LOSSES["smooth"], steps=3, batch=1)
     trials = {training.Point(0, 0): [0.5, 0.5], training.Point(1, 0): [0.6, 0.4]}
     result = protocol.measure(trainer, lambda _: None, trials, seeds=1)
     assert result["learning_rate"] == pytest.approx(0.03)
@@ -161,7 +162,7 @@ def test_a_model_is_tested_at_its_best_validation_checkpoint(monkeypatch):
 
 def test_selection_follows_validation_data_and_never_test_data():
     splits = data.split(*data.generate(400, 200), 200, 200, p=0, seed=0)
-    trainers = {"smooth": training.Trainer(MLP, label_noise.LOSSES["smooth"], steps=4, batch=128)}
+    trainers = {"smooth": training.Trainer(MLP, command.LOSSES["smooth"], steps=4, batch=128)}
 
     def run_on(drawn):
         return next(protocol.run(trainers, lambda *_: drawn, [(200, 0)], trials=2, seeds=2))
@@ -190,7 +191,7 @@ def test_the_losses_share_each_seeds_weights_and_batches():
             model.register_forward_pre_hook(lambda _, batch: seen.extend(batch))
             return model
 
-        list(training.Trainer(network, label_noise.LOSSES[loss], 3, 8).fit(train, training.Point(0, 0), seed))
+        list(training.Trainer(network, command.LOSSES[loss], 3, 8).fit(train, training.Point(0, 0), seed))
         return torch.cat(seen)
 
     assert torch.equal(batches("smooth", 1), batches("cross-entropy", 1))
@@ -207,26 +208,19 @@ def test_findings_pair_the_seeds_and_report_a_defeat():
     smooth = [0.5, 0.6, 0.7]
     baselines = {0: [0.55, 0.65, 0.75], 0.2: [0.51, 0.62, 0.73], 0.6: [0.48, 0.58, 0.68], 1: [0.4, 0.5, 0.6]}
     rows = [made_up_row(p, baseline, smooth) for p, baseline in baselines.items()]
-    assert record.lead(rows[1], findings.TUNED, "top5") == pytest.approx((-2, 2.4841), abs=1e-4)
-    assert findings.verdict(rows, "p", findings.TUNED, "top5") == (
-        "It is ahead by 2.0 to 10.0 points at p = 0.6 and 1. It is behind by 5.0 points at p = 0. "
-        "The comparison is undecided at p = 0.2."
-    )
+    assert record.lead(rows[1], record.VIEWS[0], "top5") == pytest.approx((-2, 2.4841), abs=1e-4)
     assert "| Top-5 | Tuned, chosen checkpoint | 2 | 1 | 1 | -5.0 to +10.0 |" in tables.summary_table(
-        {"rows": rows}
+        {"rows": rows}, "cross-entropy"
     )
     assert "| 1,000 | 0.2 | 62.0 ± 11.0 | 60.0 ± 10.0 | -2.0 ± 2.5 |" in tables.accuracy_table(
-        rows, findings.TUNED
+        rows, record.VIEWS[0]
     )
 
 
 def test_the_last_view_reads_the_end_of_each_curve():
     result = {"top5": [0.9, 0.8], "curves": {"test_top5": [[0.1, 0.9, 0.7], [0.8, 0.6, 0.5]]}}
     row = {"no_decay": {"smooth": result}}
-    assert record.scores(row, findings.NO_DECAY_LAST, "top5", "smooth") == pytest.approx([70, 50])
-    assert findings.largest_fall([row], findings.NO_DECAY, findings.NO_DECAY_LAST, "smooth") == pytest.approx(
-        25
-    )
+    assert record.scores(row, record.VIEWS[3], "top5", "smooth") == pytest.approx([70, 50])
 
 
 @pytest.fixture
@@ -236,7 +230,7 @@ def no_figures(monkeypatch):
 
 
 def run(out, *options):
-    label_noise.main([*TINY, "--steps", "1", "--out", str(out), *options])
+    command.main([*TINY, "--steps", "1", "--out", str(out), *options])
     return json.loads((out / "results.json").read_text()), (out / "README.md").read_text(encoding="utf-8")
 
 
@@ -273,7 +267,7 @@ def test_a_generated_run_tunes_equally_and_keeps_the_released_keys(tmp_path, mon
 
 @pytest.mark.usefixtures("no_figures")
 def test_cifar_run(cifar, monkeypatch):
-    monkeypatch.setattr(label_noise, "CIFAR100", label_noise.CIFAR100._replace(batch=4))
+    monkeypatch.setattr(command, "CIFAR100", command.CIFAR100._replace(batch=4))
     options = ["--noise", "1", "--sizes", "20", "--validation", "10", "--trials=1"]
     results, readme = run(cifar / "out", "--cifar100", str(cifar), *options)
     assert (results["data"], results["test"]) == ("CIFAR-100", 100)
@@ -292,7 +286,7 @@ def test_a_clinc_run_credits_the_authors_and_draws_its_figures(tmp_path):
 @pytest.mark.usefixtures("no_figures")
 def test_results_of_the_first_release_are_rendered_and_left_alone(tmp_path):
     shutil.copy(FILES / "results_0.1.0.json", tmp_path / "results.json")
-    label_noise.main(["--render", "--out", str(tmp_path)])
+    command.main(["--render", "--out", str(tmp_path)])
     assert (tmp_path / "results.json").read_bytes() == (FILES / "results_0.1.0.json").read_bytes()
     assert [name for name, _ in figures.figures(record.load(tmp_path))] == ["accuracy.png", "lead.png"]
     assert "curves" not in (tmp_path / "README.md").read_text(encoding="utf-8")
@@ -304,7 +298,7 @@ def test_results_of_the_first_release_are_rendered_and_left_alone(tmp_path):
 def test_render_refuses_other_files(tmp_path, capsys, content, message):
     (tmp_path / "results.json").write_text(content)
     with pytest.raises(SystemExit):
-        label_noise.main(["--render", "--out", str(tmp_path)])
+        command.main(["--render", "--out", str(tmp_path)])
     assert message in capsys.readouterr().err
 
 

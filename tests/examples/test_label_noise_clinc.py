@@ -9,9 +9,9 @@ import pytest
 torch = pytest.importorskip("torch")
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
 
-import label_noise_clinc as clinc  # noqa: E402
-from label_noise_data import PADDING  # noqa: E402
-from label_noise_models import WordBag  # noqa: E402
+from label_noise import clinc  # noqa: E402
+from label_noise.data import PADDING  # noqa: E402
+from label_noise.models import WordBag  # noqa: E402
 
 # The queries in these files are made up. Only their layout is CLINC150's.
 FILES = Path(__file__).parent / "label_noise_files"

@@ -20,10 +20,8 @@ ROWS, ORDERS, LABELS = RNG.normal(size=(3, 1, 24)), RNG.integers(1, 25, 2000), R
 @pytest.fixture
 def solved(monkeypatch):
     """The number of rows in each call of a kernel."""
-    counts, batch = [], launch._batch
-    monkeypatch.setattr(
-        launch, "_batch", lambda goal, problem: counts.append(len(problem.rows)) or batch(goal, problem)
-    )
+    counts, run = [], launch._run
+    monkeypatch.setattr(launch, "_run", lambda *given: counts.append(len(given[1])) or run(*given))
     return counts
 
 

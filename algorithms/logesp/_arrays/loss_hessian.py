@@ -38,7 +38,9 @@ def _at_order(kernels: Any, problem: Problem) -> Array:
     is_label = positions(scores.shape[1], scores) == xp.astype(labels[:, None], xp.float64)
     loss, grad = (
         xp.astype(each, xp.float64)
-        for each in kernels.topk_loss(Problem(LOSS, scores, k, tau, True, problem.alpha, labels))
+        for each in kernels.topk_loss(
+            Problem(LOSS, scores, k, tau, want_grad=True, alpha=problem.alpha, labels=labels)
+        )
     )
     direction, size = normalised(problem.vector, scores)
     slope = -xp.sum(xp.where(is_label, grad, 0.0), axis=1, keepdims=True)

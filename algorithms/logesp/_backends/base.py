@@ -84,6 +84,10 @@ class Operations(ABC):
     def strides(self, scores: Array) -> tuple[int, ...]:
         return tuple(scores.strides)
 
+    def may_repeat_rows(self, matrix: Array) -> bool:
+        """Whether it may be one row on the host, broadcast."""
+        return False
+
     def broadcast_to(self, array: Array, shape: tuple[int, ...]) -> Array:
         return (np if isinstance(array, np.ndarray) else self.xp).broadcast_to(array, shape)
 

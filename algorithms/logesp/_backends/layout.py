@@ -7,7 +7,7 @@ from logesp import _validate
 from logesp._backends import columns
 from logesp._backends.axes import Axes
 from logesp._backends.base import Operations
-from logesp._backends.repeats import WORTH_FINDING, Repeats, find_repeats
+from logesp._backends.repeats import Repeats, find_repeats
 from logesp._problem import Array, Operand, Problem
 
 
@@ -28,6 +28,8 @@ class Layout(NamedTuple):
         )
 
     def by_score(self, ops: Operations, grad: Array) -> Array:
+        if self.axis == -1 and len(self.batch) == 1:
+            return grad
         if grad.ndim != len(self.batch) + 1 or grad.shape[:-1] != self.batch:
             grad = grad.reshape((*self.batch, grad.shape[-1]))
         return self.axis.split(ops, grad) if isinstance(self.axis, Axes) else _moved(ops, grad, -1, self.axis)
@@ -41,41 +43,53 @@ def flatten(
     Where a matrix would be a copy, as with the classes on axis 1 of images, the rows ``may_stack`` instead.
     """
     quantity, (axis, scores) = given.quantity, classes_last(ops, scores, axis)
-    batch, n = tuple(scores.shape[:-1]), scores.shape[-1]
-    k = ops.orders(given.k, n, quantity.lowest_k)
+    shape = tuple(scores.shape)
+    own = batch = shape[:-1]
+    k, operands = ops.orders(given.k, shape[-1], quantity.lowest_k), {}
+    is_flat = len(own) == 1 and isinstance(k, int)
     if not isinstance(k, int):
         batch = _validate.batch_shape(batch, "k", tuple(k.shape))
-    arrays = []
     for operand in quantity.operands:
-        array = _operand(ops, operand, getattr(given, operand.name), scores, axis)
-        batch = _validate.batch_shape(
-            batch, operand.name, tuple(array.shape[: array.ndim - operand.per_score])
-        )
-        arrays.append(array)
-    if len(batch) == scores.ndim > 1:  # The batch has gained an axis.
-        by_row = [(each.name, arrays[i]) for i, each in enumerate(quantity.operands) if not each.per_score]
-        columns.warn_of_slip(ops, scores, by_row if isinstance(k, int) else [*by_row, ("k", k)])
-
-    count = math.prod(batch)
-    if count > 1 and count * n >= WORTH_FINDING and ops.is_on_host(scores):
-        found = find_repeats(ops, given.with_arrays(scores, arrays, k=k, tau=tau, alpha=alpha), batch)
-        if found is not None:
-            return Layout(batch, axis, found[0]), found[1]
-    inner = (
-        math.prod(batch[len(batch) + axis + 1 :]) if may_stack and isinstance(axis, int) and axis < -1 else 1
+        array = operands[operand.name] = _operand(ops, operand, getattr(given, operand.name), scores, axis)
+        if array.shape != (shape if operand.per_score else own):
+            other = tuple(array.shape[: array.ndim - operand.per_score])
+            batch, is_flat = _validate.batch_shape(batch, operand.name, other), False
+    if not batch and not operands:
+        scores, is_flat = scores[None], True
+    problem = Problem(
+        quantity, scores, k, tau, given.want_grad, given.want_value, given.divisor, alpha, **operands
     )
-    matrix = (count // inner, inner, n) if 1 < inner < count and n and ops.is_on_host(scores) else (count, n)
-    for i, operand in enumerate(quantity.operands):
-        arrays[i] = _reshaped(
-            ops, arrays[i], *(((*batch, n), matrix) if operand.per_score else (batch, (count,)))
-        )
+    if is_flat and not ops.may_repeat_rows(scores):
+        return Layout(batch, axis), problem
+    return _broadcast(ops, problem, batch, axis, may_stack)
+
+
+def _broadcast(
+    ops: Operations, problem: Problem, batch: tuple[int, ...], axis: Any, may_stack: bool
+) -> tuple[Layout, Problem]:
+    scores, k, kinds = problem.rows, problem.k, problem.quantity.operands
+    count, n, is_on_host = math.prod(batch), scores.shape[-1], ops.is_on_host(scores)
+    if len(batch) == scores.ndim > 1:  # The batch has gained an axis.
+        by_row = [(kind.name, getattr(problem, kind.name)) for kind in kinds if not kind.per_score]
+        columns.warn_of_slip(ops, scores, by_row if isinstance(k, int) else [*by_row, ("k", k)])
+    if is_on_host and (found := find_repeats(ops, problem, batch)) is not None:
+        return Layout(batch, axis, found[0]), found[1]
+
+    is_stacked = may_stack and is_on_host and isinstance(axis, int) and axis < -1
+    inner = math.prod(batch[len(batch) + axis + 1 :]) if is_stacked else 1
+    matrix = (count // inner, inner, n) if 1 < inner < count and n else (count, n)
+    flat = {"rows": _reshaped(ops, scores, (*batch, n), matrix)}
+    for kind in kinds:
+        shapes = ((*batch, n), matrix) if kind.per_score else (batch, (count,))
+        flat[kind.name] = _reshaped(ops, getattr(problem, kind.name), *shapes)
     k = k if isinstance(k, int) else _reshaped(ops, k, batch, (count,))
-    rows = _reshaped(ops, scores, (*batch, n), matrix)
-    return Layout(batch, axis), given.with_arrays(rows, arrays, k=k, tau=tau, alpha=alpha)
+    return Layout(batch, axis), problem.changed(k=k, **flat)
 
 
 def classes_last(ops: Operations, scores: Array, axis: Any) -> tuple[Any, Array]:
     """The axis or `Axes` of the classes, counted from the back; and the scores with the classes last."""
+    if type(axis) is int and (axis == -1 or axis == scores.ndim - 1) and scores.ndim:
+        return -1, scores
     if isinstance(axis, tuple):
         axes = Axes.of(axis, tuple(scores.shape))
         return axes, axes.merged(ops, "scores", scores)

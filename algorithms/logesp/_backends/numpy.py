@@ -31,7 +31,13 @@ class _NumPy(Operations):
     def is_on_host(self, scores: Array) -> bool:
         return True
 
+    def may_repeat_rows(self, matrix: Array) -> bool:
+        return bool(matrix.strides[0] == 0 and len(matrix) > 1)
+
+    # A call on one short row would notice each further frame.
     solve = staticmethod(_dispatch.solve)
+    temperature = staticmethod(_validate.temperature)
+    orders = staticmethod(_validate.orders)
 
     def result(self, array: Array, dtype: Any) -> Array:
         if array.dtype != dtype:

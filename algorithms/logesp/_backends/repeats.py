@@ -12,7 +12,7 @@ from logesp._problem import Array, Problem, Result
 from logesp._quantities import ALL_ORDERS, F
 
 #: With fewer scores than this in the broadcast batch, looking for repeats costs more than it saves.
-WORTH_FINDING = 2**13
+_WORTH_FINDING = 2**13
 #: The most scores that are gathered at a time, unless one row has more.
 _GATHERED = 2**19
 #: One pass over all the orders of a longer row than this costs less than 8·√n orders do, one by one.
@@ -59,11 +59,13 @@ class Repeats(NamedTuple):
 def find_repeats(ops: Operations, problem: Problem, batch: tuple[int, ...]) -> tuple[Repeats, Problem] | None:
     """The repeats; and the scores' own rows, with k and the operands for each distinct problem."""
     quantity, scores, k = problem.quantity, problem.rows, problem.k
+    if (count := math.prod(batch)) == 1 or count * scores.shape[-1] < _WORTH_FINDING:
+        return None
     # Under autograd, each row of an expanded tensor has a gradient of its own.
     if 0 in (strides := ops.strides(scores)[:-1]) and not ops.is_differentiated(scores):
         scores = scores[tuple(slice(None if stride else 1) for stride in strides)]
     own, n = math.prod(scores.shape[:-1]), scores.shape[-1]
-    if own == math.prod(batch) or any(operand.per_score for operand in quantity.operands):
+    if own == count or any(operand.per_score for operand in quantity.operands):
         return None
 
     columns = {"rows": np.arange(own).reshape(scores.shape[:-1])}

@@ -32,7 +32,9 @@ def test_strict_arrays(kernels, k, tau, loss, dtype, chunk):
     scores[0, 7], scores[1, 8] = np.nan, -np.inf
     strict = xp.asarray(scores, device=DEVICE)
     if loss:
-        found = kernels.topk_loss(Problem(LOSS, strict, k, tau, True, 1.0, xp.asarray(labels, device=DEVICE)))
+        found = kernels.topk_loss(
+            Problem(LOSS, strict, k, tau, want_grad=True, alpha=1.0, labels=xp.asarray(labels, device=DEVICE))
+        )
         expected = logesp.topk_loss(scores, labels, k, tau, method="divide_conquer", return_grad=True)
     else:
         found = kernels.logsumexp_k(Problem(F, strict, k, tau, True))

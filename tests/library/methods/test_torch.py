@@ -56,7 +56,11 @@ def test_at_most_150_operations_at_k_5(shape, dtype):
     for tau in (1.0, 5e-324):
         assert (
             50
-            < operations(partial(kernels.topk_loss, Problem(LOSS, scores, 5, tau, True, 1.0, labels)))
+            < operations(
+                partial(
+                    kernels.topk_loss, Problem(LOSS, scores, 5, tau, want_grad=True, alpha=1.0, labels=labels)
+                )
+            )
             <= 150
         )
         assert 50 < operations(partial(kernels.logsumexp_k, Problem(F, scores, 5, tau, True))) <= 150
@@ -80,7 +84,9 @@ def test_whole_rows_stay_in_float32(k, tau):
             return result
 
     with Doubles():
-        kernels.topk_loss(Problem(LOSS, scores, k, tau, True, 1.0, torch.tensor([0, 1])))
+        kernels.topk_loss(
+            Problem(LOSS, scores, k, tau, want_grad=True, alpha=1.0, labels=torch.tensor([0, 1]))
+        )
         kernels.logsumexp_k(Problem(F, scores, k, tau, True))
         kernels.hessian_k(Problem(HESSIAN, scores, k, tau, vector=scores))
     assert 0 < max(sizes) < 1000
@@ -91,11 +97,13 @@ def test_chunks_give_what_the_whole_batch_does(monkeypatch, top):
     scores, labels, k = normal(37, 60, dtype=torch.float64), torch.arange(37), np.arange(37) % top + 1
 
     def results():
-        yield from kernels.topk_loss(Problem(LOSS, scores, k, 0.3, True, 1.0, labels))
+        yield from kernels.topk_loss(Problem(LOSS, scores, k, 0.3, want_grad=True, alpha=1.0, labels=labels))
         yield kernels.logsumexp_k(Problem(F, scores, k - 1, 0.3, False))[0]
         yield kernels.hessian_k(Problem(HESSIAN, scores, k - 1, 0.3, vector=scores.cos()))[0]
         yield kernels.topk_loss_hessian(
-            Problem(LOSS_HESSIAN, scores, k, 0.3, False, 1.0, labels, scores.cos())
+            Problem(
+                LOSS_HESSIAN, scores, k, 0.3, want_grad=False, alpha=1.0, labels=labels, vector=scores.cos()
+            )
         )[0]
 
     whole = [*results()]

@@ -20,8 +20,8 @@ class Workload:
         Whose arrays the call takes. With "torch" it is a training step, forward and then backward: through
         ``SmoothTopkLoss`` for the loss, and for F through ``softmax_k`` if the gradient is wanted.
     scores
-        "normal"; "masked", with nine in ten at −inf; "tied", in whole numbers; or the name of a file of real
-        logits, which are tiled to the shape.
+        "normal"; "wide", three times that; "masked", with nine in ten at −inf; "tied", in whole numbers;
+        "equal"; or the name of a file of real logits, which are tiled to the shape.
     layout
         "rows" is a matrix. "columns" is one in Fortran's order. "images" is (N, C, H, W), with the classes on
         axis 1. "broadcast" is one row, which a k for each row repeats.

@@ -25,7 +25,8 @@ Array = NDArray[Any]
 
 def logsumexp_k(scores: ArrayLike, k: int, tau: float = 1.0, *, return_grad: bool = False) -> Any:
     """F for each row, or F and its gradient. With fewer than k unmasked scores they are -inf and 0."""
-    return _solve(scores, None, k, tau, 0.0)[slice(2) if return_grad else 0]
+    value, grad = _solve(scores, None, k, tau, 0.0)
+    return (value, grad) if return_grad else value
 
 
 def softmax_k(scores: ArrayLike, k: int, tau: float = 1.0) -> Array:
@@ -44,7 +45,8 @@ def topk_loss(
     is_label = np.asarray(labels)[..., None] == np.arange(np.shape(scores)[-1])
     if is_label.shape != np.shape(scores) or not is_label.any(-1).all() or not np.isfinite(alpha):
         raise ValueError(f"need a finite alpha, and labels of shape {np.shape(scores)[:-1]} from 0 to n - 1")
-    return _solve(scores, is_label, k, tau, float(alpha))[slice(2) if return_grad else 0]
+    loss, grad = _solve(scores, is_label, k, tau, float(alpha))
+    return (loss, grad) if return_grad else loss
 
 
 def _smooth_sum(scores: Array, k: int, tau: float, eps: float) -> tuple[Array, Array]:
@@ -53,9 +55,11 @@ def _smooth_sum(scores: Array, k: int, tau: float, eps: float) -> tuple[Array, A
     # Measured from midway between the two sides, a row that is not in doubt gets exact zeros and ones.
     coins = _Coins((_gaps(scores, last_in, tau) + _gaps(scores, first_out, tau)) / 2, inside, k, eps)
     excess = np.log(coins.probability(0)) + _sum(np.log1p(np.exp(coins.log_odds)))
-    hard_sum = _sum(top := np.where(inside, scores, 0))
+    top = np.where(inside, scores, 0)
+    hard_sum = _sum(top)
     hard_sum = np.where(np.isfinite(hard_sum), hard_sum, _sum(top / 2**32) * 2**32)  # A part may overflow.
-    value, grad = hard_sum + tau * excess.clip(0), coins.chosen + coins.correction(coins.weights(0))
+    value = hard_sum + tau * excess.clip(0)
+    grad = coins.chosen + coins.correction(coins.weights(0))
     flat = (last_in == -np.inf) | (k == 0)
     return np.where(flat, -np.inf if k else 0, value), np.where(flat, 0, grad.clip(0, 1))
 
@@ -63,7 +67,8 @@ def _smooth_sum(scores: Array, k: int, tau: float, eps: float) -> tuple[Array, A
 def _loss(
     scores: Array, is_label: Array, k: int, tau: float, alpha: float, eps: float
 ) -> tuple[Array, Array]:
-    own, others = scores[is_label][:, None], np.where(is_label, -np.inf, scores)
+    own = scores[is_label][:, None]
+    others = np.where(is_label, -np.inf, scores)
     inside, rival = _largest(others, k)
     # The same coins serve k and k - 1, so F_k - F_{k-1} needs no subtraction.
     coins = _Coins(_gaps(others, rival, tau) / k, inside, k, eps)
@@ -80,7 +85,7 @@ class _Coins:
     """A coin for each score, which says whether it changes sides. x is in units of tau, and 0 divides it."""
 
     def __init__(self, x: Array, inside: Array, k: int, eps: float) -> None:
-        n, step = x.shape[-1], np.where(inside, -1.0, 1.0)  # what a move adds to D
+        step = np.where(inside, -1.0, 1.0)  # what a move adds to D
         # Bisect until the mean is off by a fraction of a deviation. Only in a row with no real doubt can the
         # threshold lie further out than log 2n, and there it does no harm to stop short.
         self.threshold, reach = np.zeros((*x.shape[:-1], 1)), 24.0
@@ -91,7 +96,7 @@ class _Coins:
         moves, stays = _sigmoid(self.log_odds), _sigmoid(-self.log_odds)
         self.chosen, self.variance = np.where(inside, stays, moves), moves * stays
 
-        self.angles, self.period = _quadrature(_sum(self.variance), k, n, eps)
+        self.angles, self.period = _quadrature(_sum(self.variance), k, x.shape[-1], eps)
         # The characteristic function of D is the product of the factors stays + moves * exp(i * step * t).
         # Their logarithms are added instead, or the rounding errors of tied scores would pile up.
         drift, logarithms = step * moves, []
@@ -167,17 +172,24 @@ def _sum(terms: Array) -> Any:
 def _solve(scores: Any, is_label: Array | None, k: int, tau: float, alpha: float) -> tuple[Any, Array]:
     """The value and gradient of the loss or, with no labels, of F."""
     scores = np.ma.asarray(scores)
-    if scores.dtype.kind not in "biuf" or scores.ndim == 0 or (n := scores.shape[-1]) == 0:
+    n = scores.shape[-1] if scores.ndim else 0
+    if scores.dtype.kind not in "biuf" or n == 0:
         raise TypeError(f"scores must be rows of real numbers, not {scores.dtype} of shape {scores.shape}")
-    if not isinstance(k, int | np.integer) or not int(is_label is not None) <= k <= n:
+    lowest_k = 0 if is_label is None else 1
+    if not isinstance(k, int | np.integer) or not lowest_k <= k <= n:
         raise ValueError(f"k={k} must be one integer from 0 (1 for the loss) to {n}")
-    if not 0 <= (tau := float(tau) + 0.0) < np.inf:  # Adding 0 makes -0 into 0.
+    tau = float(tau) + 0.0  # Adding 0 makes -0 into 0.
+    if not 0 <= tau < np.inf:
         raise ValueError(f"tau={tau} must be a finite number, 0 or more")
-    rows = scores.astype(scores.dtype if scores.dtype.kind == "f" else float).filled(-np.inf).reshape(-1, n)
-    values, grads, step = np.empty_like(rows[:, :1]), np.empty_like(rows), max(2**14 // n, 1)
+
+    dtype = scores.dtype if scores.dtype.kind == "f" else float
+    rows = scores.astype(dtype).filled(-np.inf).reshape(-1, n)
+    values, grads = np.empty_like(rows[:, :1]), np.empty_like(rows)
     eps = 2.0**-52 if rows.itemsize > 4 else 2.0**-23
     scale = 2.0**64 if tau > 2.0**900 else 1.0  # Both scale with s, tau and alpha; this keeps them in range.
-    for block in (slice(start, start + step) for start in range(0, len(rows), step)):  # It fits the cache.
+    step = max(2**14 // n, 1)  # So many rows fit the cache.
+    for start in range(0, len(rows), step):
+        block = slice(start, start + step)
         own = np.ascontiguousarray(rows[block], float) / scale  # NumPy sums pairwise only along such rows.
         if is_label is None:
             value, grads[block] = _smooth_sum(own, int(k), tau / scale, eps)

@@ -48,15 +48,18 @@ def _smooth_sum(scores: Tensor, k: int, tau: float) -> tuple[Tensor, Tensor]:
     # Measured from midway between the two sides, a row that is not in doubt gets exact zeros and ones.
     coins = _Coins((_gaps(scores - last_in, tau) + _gaps(scores - first_out, tau)) / 2, inside, k)
     excess = coins.probability(0).log() - _sum(torch.nn.functional.logsigmoid(-coins.log_odds))
-    hard_sum = _sum(top := where(inside, scores, 0))  # A part of it may overflow where the whole does not.
+    top = where(inside, scores, 0)
+    hard_sum = _sum(top)  # A part of it may overflow where the whole does not.
     value = where(hard_sum.isfinite(), hard_sum, _sum(top / 2**32) * 2**32) + tau * excess.clamp(min=0)
-    grad, flat = coins.chosen + coins.correction(*coins.weights(0)), (last_in == -inf) | (k == 0)
+    grad = coins.chosen + coins.correction(*coins.weights(0))
+    flat = (last_in == -inf) | (k == 0)
     return where(flat, -inf if k else 0, value), where(flat, 0, grad.clamp(0, 1))
 
 
 def _loss(scores: Tensor, labels: Tensor, k: int, tau: float, alpha: float) -> tuple[Tensor, Tensor]:
     is_label = labels[..., None] == torch.arange(scores.shape[-1], device=scores.device)
-    own, others = scores.gather(-1, labels[..., None]), where(is_label, -inf, scores)
+    own = scores.gather(-1, labels[..., None])
+    others = where(is_label, -inf, scores)
     inside, rival = _largest(others, k)
     # The same coins serve k and k - 1, so F_k - F_{k-1} needs no subtraction.
     coins = _Coins(_gaps(others - rival, tau) / k, inside, k)
@@ -141,17 +144,20 @@ def _hinge(own: Tensor, rival: Tensor, k: int, tau: float, alpha: float) -> tupl
     """alpha + (rival - own) / k, and that over tau. It cancels, so its rounding errors are carried along."""
 
     def leading(number: float, bits: int) -> float:  # Veltkamp's split
-        return (spread := number * (2.0 ** (53 - bits) + 1)) - (spread - number)
+        spread = number * (2.0 ** (53 - bits) + 1)
+        return spread - (spread - number)
 
     tied_at_infinity = own.isinf() & (own == rival)
     own, rival = where(tied_at_infinity, 0, own), where(tied_at_infinity, 0, rival)
-    gap, rough = rival - own, alpha + (rival / 2 - own / 2) / k * 2
+    rough = alpha + (rival / 2 - own / 2) / k * 2  # It serves where the exact one overflows.
+    gap = rival - own
     gap_error = (rival - (gap - (gap - rival))) - (own + (gap - rival))  # Knuth's two-sum
     lift = 2.0**100 if max(tau, abs(alpha)) < 2.0**-60 else 1.0  # Or float32 might lose digits of alpha.
     gap, gap_error, alpha = gap * lift, gap_error * lift, alpha * lift
     product = leading(k * alpha, 53 if own.dtype == torch.float64 else 24)
     product_error = (k * leading(alpha, 26) - product) + k * (alpha - leading(alpha, 26))
-    fits = (margin := (gap + product) + (gap_error + product_error)).isfinite()
+    margin = (gap + product) + (gap_error + product_error)
+    fits = margin.isfinite()
     z = where(fits, _gaps(margin, tau * lift) / k, _gaps(rough, tau))
     return where(fits, margin / k / lift, rough), z
 
@@ -164,16 +170,20 @@ def _solve(scores: Tensor, labels: Tensor | None, k: int, tau: float, alpha: flo
     """The value and gradient of the loss or, with no labels, of F."""
     if not scores.is_floating_point() or scores.ndim == 0:
         raise TypeError(f"scores must be rows of floats, not {scores.dtype} of shape {tuple(scores.shape)}")
-    if isinstance(k, (Tensor, float)) or not int(labels is not None) <= k <= scores.shape[-1]:
+    lowest_k = 0 if labels is None else 1
+    if isinstance(k, (Tensor, float)) or not lowest_k <= k <= scores.shape[-1]:
         raise ValueError(f"k={k} must be one integer from 0 (1 for the loss) to {scores.shape[-1]}")
     if isinstance(tau, Tensor) or not 0 <= tau < inf:
         raise ValueError(f"tau={tau} must be a finite Python number, 0 or more")
-    s, k, tau = scores.to(torch.promote_types(scores.dtype, torch.float32)), int(k), float(tau)
+
+    k, tau = int(k), float(tau)
+    s = scores.to(torch.promote_types(scores.dtype, torch.float32))
     scale = 2.0**96 if tau > 2.0**80 else 1.0  # Both scale with s, tau and alpha; this keeps them in range.
     divisor = max(scale, tau / torch.finfo(s.dtype).max * 2**32)  # A still larger tau would change nothing.
     s, tau, alpha = s / scale, tau / divisor, float(alpha) / divisor
     value, grad = _smooth_sum(s, k, tau) if labels is None else _loss(s, labels, k, tau, alpha)
-    value, grad = (where(s.isnan().any(-1, keepdim=True), torch.nan, each) for each in (value * scale, grad))
+    has_nan = s.isnan().any(-1, keepdim=True)
+    value, grad = where(has_nan, torch.nan, value * scale), where(has_nan, torch.nan, grad)
     return value.sum(-1).to(scores.dtype), grad.to(scores.dtype)
 
 

@@ -42,7 +42,9 @@ class Call(NamedTuple):
         rest = iter(arguments)
         rows, *operands = (next(rest) for _ in range(1 + len(self.quantity.operands)))
         k, tau, alpha = (next(rest) if number is None else number for number in self.numbers)
-        return Problem(self.quantity, rows, k, tau, self.want_grad, alpha).with_arrays(rows, operands)
+        return Problem(self.quantity, rows, k, tau, want_grad=self.want_grad, alpha=alpha).with_arrays(
+            rows, operands
+        )
 
 
 def solve(method: str, problem: Problem) -> Result:

@@ -19,8 +19,8 @@ from logesp._backends.torch.hessian import multiply, multiply_eagerly
 from logesp._backends.torch.solve import HALVES, at_least_float, solve
 from logesp._problem import Problem
 
-#: Up to this many rows, Python's own sum of a list is quicker than one call of torch.
-_SMALL_BATCH = 128
+#: Up to this many rows, Python's own arithmetic on a list is quicker than one call of torch.
+SMALL_BATCH = 128
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
@@ -77,7 +77,11 @@ class _Eager(torch.autograd.Function):
         ctx.save_for_backward(
             grad if keeps_grad else None, None if ctx.images else scores, orders, *problem.operands
         )
-        ctx.method, ctx.problem = method, problem.changed(rows=None, labels=None, chosen=None)
+        # The tensors are left out, so that autograd can free them.
+        ctx.problem = Problem(
+            problem.quantity, None, problem.k if orders is None else None, problem.tau, alpha=problem.alpha
+        )
+        ctx.method, ctx.want_value, ctx.divisor = method, problem.want_value, problem.divisor
         if not problem.want_value:
             return grad
         return _divided_sum(value, problem.divisor) if problem.divisor else value.clone()
@@ -87,42 +91,42 @@ class _Eager(torch.autograd.Function):
         if ctx.images and internals.version(scores := ctx.images[0]) != ctx.images[1]:
             raise RuntimeError("a second derivative of the loss needs its input, which was modified in place")
         problem: Problem = ctx.problem
-        return problem.with_arrays(scores, operands, k=problem.k if orders is None else orders, divisor=None)
+        return problem.with_arrays(scores, operands, k=problem.k if orders is None else orders)
 
     @staticmethod
     def backward(ctx: Any, incoming: Tensor) -> Any:
-        (grad, *saved), method, divisor = ctx.saved_tensors, ctx.method, ctx.problem.divisor
-        if not ctx.problem.want_value:
-            return multiply_eagerly(method, _Eager.saved_problem(ctx, *saved), incoming), None, None
-        is_last = internals.may_overwrite_saved_tensors(incoming) and not is_differentiated()
+        grad, *saved = ctx.saved_tensors
+        if not ctx.want_value:
+            return multiply_eagerly(ctx.method, _Eager.saved_problem(ctx, *saved), incoming), None, None
+        is_unwatched = is_plain(incoming) and not torch.is_grad_enabled()
         if grad is None or torch.is_grad_enabled():
             problem = _Eager.saved_problem(ctx, *saved).changed(want_grad=True)
-            if (
-                grad is None
-                and is_plain(incoming)
-                and not (is_differentiated() or internals.is_batched(incoming))
-            ):
-                return solve(method, problem.changed(factors=incoming))[1], None, None
-            grad = _differentiable_gradient(method, problem, None if divisor else grad)
-            grad = grad / divisor if divisor else grad
-        if is_last:
-            ctx.images = None
-        if not divisor:
+            if is_unwatched and not internals.is_batched(incoming):
+                return solve(ctx.method, problem.changed(factors=incoming))[1], None, None
+            grad = _differentiable_gradient(ctx.method, problem, None if ctx.divisor else grad)
+            grad = grad / ctx.divisor if ctx.divisor else grad
+        if not ctx.divisor:
             incoming = incoming.reshape(*grad.shape[:-1], 1)
-        elif is_last and is_plain(incoming) and incoming.item() == 1:
-            return grad, None, None
-        # Unless it is needed again, the saved gradient is scaled where it lies: no second array to fill.
-        return grad.mul_(incoming) if is_last else grad * incoming, None, None
+        if not (
+            internals.may_overwrite_saved_tensors(incoming) and (is_unwatched or not is_differentiated())
+        ):
+            return grad * incoming, None, None
+        # It is not needed again, so it is scaled where it lies: no second array to fill.
+        ctx.images = None
+        return (
+            grad if ctx.divisor and is_unwatched and incoming.item() == 1 else grad.mul_(incoming),
+            None,
+            None,
+        )
 
 
 def _divided_sum(values: Tensor, divisor: float) -> Tensor:
     """Added up in double, and rounded once."""
-    total = sum(values.tolist()) if len(values) <= _SMALL_BATCH else values.sum(dtype=torch.float64).item()
+    is_small = values.shape[0] <= SMALL_BATCH
+    quotient = (sum(values.tolist()) if is_small else values.sum(dtype=torch.float64).item()) / divisor
     if values.dtype == torch.float64:
-        return torch.from_numpy(np.array(total / divisor))
-    return torch.from_numpy(
-        np.array(math.inf if total / divisor > _LARGEST_FLOAT32 else total / divisor, np.float32)
-    )
+        return torch.from_numpy(np.array(quotient))
+    return torch.from_numpy(np.array(math.inf if quotient > _LARGEST_FLOAT32 else quotient, np.float32))
 
 
 def _differentiable_gradient(method: str, problem: Problem, grad: Any) -> Tensor:

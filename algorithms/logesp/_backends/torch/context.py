@@ -47,8 +47,5 @@ def is_plain(scores: Tensor) -> bool:
     return not (
         torch.compiler.is_compiling()
         or type(scores) not in (Tensor, torch.nn.Parameter)
-        or internals.under_transform()
-        or internals.in_forward_mode()
-        or internals.under_dispatch_mode()
-        or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        or internals.is_watching()
     )

@@ -38,9 +38,12 @@ def dynamo_only_compiles() -> bool:
 dynamo_only_compiles._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def under_dispatch_mode() -> bool:
+def is_watching() -> bool:
+    """Whether a transform, forward mode, a dispatch mode or ``jit.trace`` may be active."""
     try:
-        return bool(torch._C._len_torch_dispatch_stack())
+        c = torch._C
+        is_intercepted = c._are_functorch_transforms_active() or c._len_torch_dispatch_stack()
+        return bool(is_intercepted or forward_ad._current_level >= 0 or c._is_tracing())
     except AttributeError:
         return True
 

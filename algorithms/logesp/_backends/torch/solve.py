@@ -48,22 +48,26 @@ def listed(numbers: Tensor) -> list[Any]:
 
 def solve(method: str, problem: Problem) -> Result:
     """By any method, on real tensors, out of autograd's sight."""
-    scores, problem = problem.rows, _with_host_orders(problem)
-    is_fused = cupy_bridge.serves(method, scores)
-    method = "cupy" if is_fused else "torch" if method == "auto" and not scores.is_cpu else method
+    scores, problem = problem.rows, problem if isinstance(problem.k, int) else _with_host_orders(problem)
+    is_cpu = scores.is_cpu
+    is_fused = not is_cpu and cupy_bridge.serves(method, scores)
+    method = "cupy" if is_fused else "torch" if method == "auto" and not is_cpu else method
     # The torch method works in float64.
     if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)):
         if problem.labels is not None and problem.labels.is_cpu:
-            problem.check_operands(_to_host)
+            problem.changed(labels=_to_host(problem.labels)).check_operands()
         # A copy to the host must be waited for.
-        problem = problem.moved(
-            lambda tensor: tensor.detach().to(scores.device, non_blocking=not scores.is_cpu)
-        )
+        problem = problem.moved(lambda tensor: tensor.detach().to(scores.device, non_blocking=not is_cpu))
         return (cupy_bridge.solve if is_fused else _dispatch.solve)(method, problem)
     problem = problem.moved(_to_host)
     problem.check_operands()
     value, grad = _dispatch.solve(method, problem)
-    return _from_host(value, scores), grad if grad is None else _from_host(grad, scores)
+    value, grad = torch.from_numpy(value), None if grad is None else torch.from_numpy(grad)
+    return (
+        (value, grad)
+        if is_cpu
+        else (value.to(scores.device), None if grad is None else grad.to(scores.device))
+    )
 
 
 def hessian_product(method: str, problem: Problem, vector: Tensor) -> Tensor:
@@ -77,7 +81,14 @@ def hessian_product(method: str, problem: Problem, vector: Tensor) -> Tensor:
         return _of_log_prob(partial(hessian_product, method), problem.changed(rows=scores.detach()), vector)
     assert quantity.hessian
     product = Problem(
-        quantity.hessian, scores, problem.k, problem.tau, False, problem.alpha, problem.labels, vector
+        quantity.hessian,
+        scores,
+        problem.k,
+        problem.tau,
+        want_grad=False,
+        alpha=problem.alpha,
+        labels=problem.labels,
+        vector=vector,
     )
     return solve(method, product)[0].view(scores.shape)  # type: ignore[no-any-return]
 
@@ -95,11 +106,6 @@ def _of_log_prob(of_f: Callable[..., Tensor], problem: Problem, *vectors: Tensor
 
 def _to_host(tensor: Tensor) -> Array:
     return tensor.numpy(force=True)
-
-
-def _from_host(array: Array, like: Tensor) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor if like.is_cpu else tensor.to(like.device)
 
 
 def plain_derivative(problem: Problem, *vectors: Tensor) -> Tensor:

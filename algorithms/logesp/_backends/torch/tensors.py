@@ -60,8 +60,7 @@ class Tensors(Operations):
         return self.working_scores(scores)
 
     def temperature(self, tau: Any) -> Any:
-        tau = self.parameter("tau", tau)
-        if not isinstance(tau, Tensor):
+        if type(tau) is float or not isinstance(tau := self.parameter("tau", tau), Tensor):
             return _validate.temperature(tau)
         if is_plain(tau) and not tau.is_meta:
             _validate.temperature(tau.item())
@@ -69,7 +68,7 @@ class Tensors(Operations):
 
     def parameter(self, name: str, value: Any) -> Any:
         """A float, or a tensor if it is learned or compiled. To the compiler a NumPy scalar is a tensor."""
-        if type(value) in (int, float) or not (isinstance(value, Tensor) or torch.compiler.is_compiling()):
+        if type(value) in (float, int) or not (isinstance(value, Tensor) or torch.compiler.is_compiling()):
             return _validate.finite_number(name, value)
         tensor = torch.as_tensor(value)
         if torch.compiler.is_compiling():  # It is checked when it has a value.
@@ -130,6 +129,9 @@ class Tensors(Operations):
     def strides(self, scores: Tensor) -> tuple[int, ...]:
         return scores.stride()
 
+    def may_repeat_rows(self, matrix: Tensor) -> bool:
+        return not matrix.requires_grad and self.is_on_host(matrix) and matrix.stride(0) == 0
+
     def broadcast_to(self, array: Tensor, shape: tuple[int, ...]) -> Tensor:
         return array.expand(shape)
 
@@ -184,7 +186,8 @@ def _is_under_autocast(scores: Tensor) -> bool:
 
 
 def _is_learning(problem: Problem) -> bool:
-    return any([isinstance(each, Tensor) and is_learned(each) for each in problem.numbers])  # noqa: C419
+    tau, alpha = problem.tau, problem.alpha
+    return (isinstance(tau, Tensor) and is_learned(tau)) or (isinstance(alpha, Tensor) and is_learned(alpha))
 
 
 def _fixed(number: Any) -> Any:
@@ -197,14 +200,15 @@ def _fixed(number: Any) -> Any:
 def _solve_in_scores(method: str, problem: Problem) -> Result:
     """With derivatives in the scores and the Hessian's vector, by the cheapest way that suits the context."""
     rows, quantity = problem.rows, problem.quantity
-    if torch.compiler.is_compiling():
+    is_eager = is_plain(rows)
+    if not is_eager and torch.compiler.is_compiling():
         import logesp._backends.torch.dynamo  # noqa: F401
     if quantity.name == HESSIAN.name:
         return multiply_eagerly(method, Problem(F, rows, problem.k, problem.tau), problem.vector), None
     if not quantity.has_gradient:
         return _with_variation(method, problem), None
-    if is_plain(rows):
-        if not is_recorded(rows):
+    if is_eager:
+        if not (rows.requires_grad and torch.is_grad_enabled()):
             return solve(method, problem)
         if not (problem.want_value and problem.want_grad):
             return _solve_eagerly(method, problem)
@@ -216,12 +220,13 @@ def _solve_in_scores(method: str, problem: Problem) -> Result:
 
 
 def _solve_eagerly(method: str, problem: Problem) -> Result:
-    rows = problem.rows
-    if problem.divisor and not (
-        _dispatch.record_of(method).takes_divisor and problem.tau <= _dispatch.HUGE_TAU
-    ):
+    rows, is_stack = problem.rows, problem.rows.ndim > 2
+    takes_divisor = (
+        problem.divisor and _dispatch.record_of(method).takes_divisor and problem.tau <= _dispatch.HUGE_TAU
+    )
+    if problem.divisor and not takes_divisor:
         problem = problem.changed(divisor=None)
-    if rows.ndim > 2 and not problem.divisor:  # A caller may overwrite images before the backward pass.
+    if is_stack and not takes_divisor:  # A caller may overwrite images before the backward pass.
         problem = problem.changed(rows=rows.clone())
     result = solve_eagerly(problem.rows, method, problem)
     return (result, None) if problem.want_value else (None, result)
@@ -243,6 +248,8 @@ def _with_variation(method: str, problem: Problem) -> Tensor:
 
 def integer_tensor(name: str, value: Any) -> Tensor:
     """The value as int64. Its range is checked later, where a tensor is sure to have values."""
+    if isinstance(value, Tensor) and value.dtype == torch.int64:
+        return value
     if not isinstance(value, Tensor):
         if not torch.compiler.is_compiling():
             value = np.array(_validate.integers(name, value, -(2**63), 2**63 - 1, "to fit an int64"))

@@ -42,7 +42,7 @@ SCRATCH_ROWS = 4
 #: Room for whole vectors at the end of a scratch row, and for aligning it.
 PADDING = 128
 
-# Each is a contiguous array in Python, and a pointer in a kernel.
+# Each is a contiguous NumPy array in the struct, and a pointer to its data in a kernel.
 Reals: TypeAlias = Annotated[Any, "real"]
 Integers: TypeAlias = Annotated[Any, "int64"]
 Flags: TypeAlias = Annotated[Any, "uint8"]
@@ -58,7 +58,7 @@ class Batch(NamedTuple):
     """The compiled form of a problem: a struct whose fields all take eight bytes.
 
     An entry solves those of the ``pending`` rows that suit it. It moves the others to the front, for the
-    next entry, and returns how many they are. An array that the goal does not use is None.
+    next entry, and returns how many they are. The goal says which arrays it uses.
     """
 
     scores: Reals

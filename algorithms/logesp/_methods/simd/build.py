@@ -101,21 +101,28 @@ def _batch_type(dtype: str) -> Any:
 
 
 def _entry_point(exported: str, compiled: str) -> str:
-    """A C function of a pointer to the struct. Numba's own takes the fields one by one, after two places."""
-    kinds = [
-        "ptr" if hasattr(annotation, "__metadata__") else "double" if annotation is float else "i64"
-        for annotation in Batch.__annotations__.values()
-    ]
-    struct = "{" + ", ".join(kinds) + "}"
-    fields = "\n".join(f"%field{i} = extractvalue {struct} %batch, {i}" for i in range(len(kinds)))
-    arguments = ", ".join(f"{kind} %field{i}" for i, kind in enumerate(kinds))
+    """A C function of the struct. Numba's own takes the fields one by one, after a result and an exception.
+
+    NumPy's C interface has the address of an array's data right after the object's header, whose size is the
+    second argument. Reading it here spares Python several microseconds a call.
+    """
+    steps, arguments = [], []
+    for place, annotation in enumerate(Batch.__annotations__.values()):
+        kind = "ptr" if hasattr(annotation, "__metadata__") else "double" if annotation is float else "i64"
+        address = f"%place{place}"
+        steps.append(f"{address} = getelementptr i64, ptr %batch, i64 {place}")
+        if kind == "ptr":
+            steps.append(f"%array{place} = load ptr, ptr {address}")
+            steps.append(f"%data{place} = getelementptr i8, ptr %array{place}, i32 %header")
+            address = f"%data{place}"
+        steps.append(f"%field{place} = load {kind}, ptr {address}")
+        arguments.append(f"{kind} %field{place}")
     return f"""
-        define {"dllexport" if sys.platform == "win32" else ""} i64 @{exported}(ptr %address) {{
+        define {"dllexport" if sys.platform == "win32" else ""} i64 @{exported}(ptr %batch, i32 %header) {{
             %result = alloca i64
             %exception = alloca ptr
-            %batch = load {struct}, ptr %address
-            {fields}
-            call i32 @{compiled}(ptr %result, ptr %exception, {arguments})
+            {" ".join(steps)}
+            call i32 @{compiled}(ptr %result, ptr %exception, {", ".join(arguments)})
             %left = load i64, ptr %result
             ret i64 %left
         }}"""

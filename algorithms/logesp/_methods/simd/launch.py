@@ -1,6 +1,5 @@
 """The kernels as Python sees them: make a batch of a problem, split it into jobs, and call the entries."""
 
-import ctypes
 import struct
 import sys
 from collections.abc import Iterator
@@ -23,18 +22,18 @@ _SCORES_A_JOB = 2**20
 _ROW_COST = 200
 
 _STRUCT = struct.Struct("".join("d" if kind is float else "Q" for kind in Batch.__annotations__.values()))
-#: NumPy's C interface has an array's address right after the object's header. ``ctypes.data`` is far slower.
-_HEADER, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
-_IN_PARTS = (Goal.LOG_SOFTMAX, Goal.ENTROPY, Goal.LOG_PROB)
-_PER_SCORE = (Goal.HESSIAN, Goal.LOG_SOFTMAX)
-_ALWAYS_WRITE_ROWS = (*_PER_SCORE, Goal.ENTROPY, Goal.DRAW)
+_UNUSED = np.empty(0)
+_IN_PARTS = {Goal.LOG_SOFTMAX, Goal.ENTROPY, Goal.LOG_PROB}
+_PER_SCORE = {Goal.HESSIAN, Goal.LOG_SOFTMAX}
+_TAKE_A_MATRIX = {Goal.HESSIAN, Goal.LOG_PROB}
+_ALWAYS_WRITE_ROWS = {*_PER_SCORE, Goal.ENTROPY, Goal.DRAW}
 
 
 def solve(goal: Goal, problem: Problem) -> Result:
     """A draw takes the place of a gradient, and its value is 0, or NaN if the row has no distribution."""
     batch, shape = _batch(goal, problem), problem.rows.shape
     rows, n = len(batch.values), batch.n
-    cost = rows * (n + min(4 * n, _ROW_COST))
+    cost = rows * (5 * n if 4 * n < _ROW_COST else n + _ROW_COST)
     workers = 1 if cost < 2 * _SCORES_A_THREAD else min(threads.allowed(), rows, cost // _SCORES_A_THREAD)
     if workers == 1 and cost <= _SCORES_A_JOB:
         _run(batch, np.arange(rows, dtype=np.int64), _scratch(batch))
@@ -46,7 +45,7 @@ def solve(goal: Goal, problem: Problem) -> Result:
     grads = batch.grads
     if batch.grad_stride > 1:
         grads = grads.reshape((*shape[:-2], n, batch.stride)).swapaxes(-1, -2)
-    elif grads is not None and grads.shape != shape:
+    elif batch.want_grad and grads.shape != shape:
         grads = grads.reshape(shape)
     return (grads, None) if goal in _PER_SCORE else (batch.values, grads if problem.want_grad else None)
 
@@ -65,7 +64,7 @@ def subset_sizes(problem: Problem) -> Array:
     """NumPy's own sum of booleans would cost as much as log P(A) does."""
     rows, sizes = problem.rows, np.empty(len(problem.rows), np.int64)
     batch = _batch(Goal.F, Problem(F, rows, 0, 0.0))._replace(chosen=_packed(problem.chosen), orders=sizes)
-    _call(regimes.entry("distribution.count_chosen", rows.dtype), batch, None, None, len(rows))
+    _call(regimes.entry("distribution.count_chosen", rows.dtype), batch, _UNUSED, _UNUSED, len(rows))
     return sizes
 
 
@@ -81,7 +80,7 @@ def all_orders(problem: Problem) -> Result:
                 entry,
                 batch._replace(scores=np.sort(scores[r])[::-1].copy(), values=values[r]),
                 scratch,
-                None,
+                _UNUSED,
                 1,
             )
 
@@ -94,35 +93,35 @@ def all_orders(problem: Problem) -> Result:
 
 def _batch(goal: Goal, problem: Problem) -> Batch:
     """With room for the results. Its scores and vectors are packed only a job at a time."""
-    scores, vectors, k = problem.rows, problem.vector, problem.k
+    scores, k = problem.rows, problem.k
     dtype, n, k_a_row, stride = scores.dtype, scores.shape[-1], not isinstance(k, int), 1
     rows, want_grad = scores.size // n, problem.want_grad or goal in _ALWAYS_WRITE_ROWS
-    if vectors is not None:
-        vectors = vectors.astype(dtype, copy=False)
-    if problem.quantity.may_stack and (scores.ndim > 2 or not scores.flags.c_contiguous):
+    is_hessian = problem.vector is not None
+    vectors = problem.vector.astype(dtype, copy=False) if is_hessian else _UNUSED
+    if (scores.ndim > 2 or not scores.flags.c_contiguous) and problem.quantity.may_stack:
         if not k_a_row and regimes.is_short(goal, n, k) and _is_interleaved(scores):
             stride = scores.shape[-2]
-        scores, vectors = _as_matrix(scores, stride), None if vectors is None else _as_matrix(vectors, stride)
+        scores, vectors = _as_matrix(scores, stride), _as_matrix(vectors, stride) if is_hessian else _UNUSED
     return Batch(
         scores,
         vectors,
-        np.ascontiguousarray(problem.labels, np.int64) if goal is Goal.LOSS else None,
-        problem.chosen,
-        np.ascontiguousarray(problem.seeds, np.int64) if goal is Goal.DRAW else None,
-        np.ascontiguousarray(k, np.int64) if k_a_row else None,
+        _UNUSED if problem.labels is None else np.ascontiguousarray(problem.labels, np.int64),
+        _UNUSED if problem.chosen is None else problem.chosen,
+        _UNUSED if problem.seeds is None else np.ascontiguousarray(problem.seeds, np.int64),
+        np.ascontiguousarray(k, np.int64) if k_a_row else _UNUSED,
         np.empty(rows, dtype),
-        np.empty(scores.shape, dtype) if want_grad else None,
-        np.empty((rows, 2), dtype) if goal in _IN_PARTS else None,
+        np.empty(scores.shape, dtype) if want_grad else _UNUSED,
+        np.empty((rows, 2), dtype) if goal in _IN_PARTS else _UNUSED,
         goal,
         want_grad,
         k_a_row,
         0 if k_a_row else k,
         n,
         stride,
-        stride if want_grad and (problem.keeps_layout or goal is Goal.HESSIAN) else 1,
+        stride if want_grad and (problem.keeps_layout or is_hessian) else 1,
         problem.tau,
         problem.alpha,
-        problem.divisor or (problem.tau if goal is Goal.HESSIAN else 1.0),
+        problem.divisor or (problem.tau if is_hessian else 1.0),
     )
 
 
@@ -152,13 +151,13 @@ def _work(batch: Batch, step: int, starts: Iterator[int]) -> None:
         if batch.stride > 1:  # Interleaved rows cannot be sliced apart.
             _run(batch, pending, scratch)
         else:
-            own: Any = (None if array is None else array[start : start + step] for array in arrays)
+            own: Any = (array[start : start + step] for array in arrays)
             _run(Batch(*own, *batch[ARRAYS:]), pending - start, scratch)
 
 
 def _run(batch: Batch, pending: Array, scratch: Array) -> None:
     goal, n, dtype = batch.goal, batch.n, scratch.dtype
-    if not batch.scores.flags.carray or batch.vectors is not None or batch.chosen is not None:
+    if goal in _TAKE_A_MATRIX or not batch.scores.flags.carray:
         batch = batch._replace(
             scores=_packed(batch.scores), vectors=_packed(batch.vectors), chosen=_packed(batch.chosen)
         )
@@ -170,16 +169,13 @@ def _run(batch: Batch, pending: Array, scratch: Array) -> None:
             if not (left := _call(entry, batch, scratch, rows, left)):
                 break
     if goal in _IN_PARTS:  # Now, while the rows may still be in the cache.
-        _call(regimes.entry("distribution.finish_rows", dtype), batch, None, None, len(pending))
+        _call(regimes.entry("distribution.finish_rows", dtype), batch, _UNUSED, _UNUSED, len(pending))
 
 
 def _packed(matrix: Array) -> Array:
-    return matrix if matrix is None or (matrix.flags.c_contiguous and matrix.flags.aligned) else matrix.copy()
+    return matrix if matrix.flags.c_contiguous and matrix.flags.aligned else matrix.copy()
 
 
 def _call(entry: library.Entry, batch: Batch, scratch: Array, pending: Array, count: int) -> int:
-    *by_row, scratch_at, pending_at = [
-        0 if array is None else _word_at(id(array) + _HEADER).value
-        for array in (*batch[:ARRAYS], scratch, pending)
-    ]
-    return entry(_STRUCT.pack(*by_row, *batch[ARRAYS:-3], scratch_at, pending_at, count))
+    packed = _STRUCT.pack(*map(id, batch[:ARRAYS]), *batch[ARRAYS:-3], id(scratch), id(pending), count)
+    return entry(packed, object.__basicsize__)

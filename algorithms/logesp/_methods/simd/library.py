@@ -27,7 +27,7 @@ from logesp._methods.simd.batch import CPUS, DTYPES, ENTRIES, symbol
 _CALLERS = ("__init__.py", "launch.py", "library.py", "regimes.py", "threads.py")
 _SUFFIX = f"-{sys.platform}-{platform.machine()}.{'dll' if sys.platform == 'win32' else 'so'}"
 
-Entry = Callable[[bytes], int]
+Entry = Callable[[bytes, int], int]
 
 
 def _sources(folder: Traversable) -> Iterator[bytes]:
@@ -94,7 +94,7 @@ def _opened(file: Traversable) -> ctypes.CDLL:
 
 @cache
 def entries() -> dict[tuple[str, str], Entry]:
-    """By name and dtype, for this CPU. Each takes a packed `Batch`, and runs without the GIL."""
+    """By name and dtype, for this CPU. Each takes a packed `Batch` and a header's size, without the GIL."""
     library = _opened(current())
     cpu = next(cpu for cpu, needs in CPUS.items() if all(map(__cpu_features__.get, needs)))
     return {(entry, dtype): library[symbol(entry, dtype, cpu)] for entry in ENTRIES for dtype in DTYPES}

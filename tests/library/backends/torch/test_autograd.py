@@ -213,7 +213,9 @@ def test_no_host_synchronisation_and_no_loop_over_rows_or_classes(k):
         logesp.topk_loss(scores, labels, k).sum().backward()
         assert scores.grad.is_meta
         with CountOperations() as counter:
-            _dispatch.solve("torch", Problem(LOSS, scores.detach(), k, 1.0, True, 1.0, labels))
+            _dispatch.solve(
+                "torch", Problem(LOSS, scores.detach(), k, 1.0, want_grad=True, alpha=1.0, labels=labels)
+            )
         return counter.count
 
     # Chunks are a fixed share of the batch, and so are the blocks of a long row.

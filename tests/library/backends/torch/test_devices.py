@@ -65,5 +65,8 @@ def test_labels_that_come_to_the_host_are_waited_for():
             return self.as_subclass(torch.Tensor) * (not non_blocking)
 
     scores, labels = torch.tensor([[0.5, -1, 2]]), torch.tensor([2])
-    found = solve("torch", Problem(LOSS, scores, 1, 1.0, False, 1.0, labels.as_subclass(OnADevice)))
+    found = solve(
+        "torch",
+        Problem(LOSS, scores, 1, 1.0, want_grad=False, alpha=1.0, labels=labels.as_subclass(OnADevice)),
+    )
     torch.testing.assert_close(found[0], logesp.topk_loss(scores, labels, 1))

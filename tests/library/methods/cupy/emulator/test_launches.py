@@ -85,7 +85,9 @@ def test_rows_that_share_a_warp_go_their_own_ways(k):
 def test_the_one_launch_also_silences_ignored_rows(log, k, tau):
     scores, labels = ROWS.copy(), np.array([0, *[IGNORED] * 4, 5, 6])
     scores[1, 9], scores[2], scores[3], scores[5, 0] = np.nan, -np.inf, np.inf, np.nan
-    problem = Problem(CRITERION, cupy.asarray(scores), k, tau, True, 1.0, cupy.asarray(labels))
+    problem = Problem(
+        CRITERION, cupy.asarray(scores), k, tau, want_grad=True, alpha=1.0, labels=cupy.asarray(labels)
+    )
     found = _dispatch.solve("cupy", problem)
     assert len(log) == 1
     expected = logesp.topk_loss(scores, labels.clip(0), k, tau, method="cupy", return_grad=True)

@@ -1,4 +1,4 @@
-"""Data for label_noise.py: 100 classes in 20 groups of 5, generated or read from CIFAR-100.
+"""Data for the experiment: 100 classes in 20 groups of 5, generated or read from CIFAR-100.
 
 Classes are numbered group by group, so class c is in group c // 5.
 """

@@ -1,20 +1,17 @@
-"""The page of label_noise.py: fixed text on the data and the method, around computed findings and tables."""
+"""The page of the experiment: fixed text on the data and the method, around computed tables."""
 
 from pathlib import Path
 
-import label_noise_clinc as clinc
-from label_noise_data import CLASS_SPREAD, CLASSES, FEATURES, GROUP_SPREAD
-from label_noise_figures import figures
-from label_noise_findings import bullets, findings, listed, open_searches, search_shortfall, top1_selection
-from label_noise_models import EMBEDDING, HIDDEN
-from label_noise_protocol import RATE_TRIALS, TRAINING_SAMPLE
-from label_noise_results import Record, has_curves, views
-from label_noise_tables import accuracy_table, summary_table, tuning_table
-from label_noise_training import DISTANT, GRID_RATIO, LOCAL_TRIALS, START_DECAY, START_RATE
+from label_noise import clinc
+from label_noise.data import CLASS_SPREAD, CLASSES, FEATURES, GROUP_SPREAD
+from label_noise.figures import figures
+from label_noise.models import EMBEDDING, HIDDEN
+from label_noise.protocol import RATE_TRIALS, TRAINING_SAMPLE
+from label_noise.results import BASELINE, Record, has_curves, views
+from label_noise.tables import accuracy_table, summary_table, tuning_table
+from label_noise.training import DISTANT, GRID_RATIO, LOCAL_TRIALS, START_DECAY, START_RATE
 
 UNRECORDED = {"classes": CLASSES, "batch": 128}  # Results without learning curves also lack these.
-
-CHECKS = (top1_selection, search_shortfall, open_searches)
 
 DATA = {
     "CLINC150": f"""\
@@ -75,11 +72,13 @@ are clean.
 The lead is the smooth loss's test accuracy less the other's, in percentage points and paired by seed. The
 smooth loss is ahead or behind in a setting when the 95% interval of its lead excludes zero.
 
-{findings}
+### Against cross-entropy, in {settings} settings
 
-### Every view: the smooth loss against cross-entropy in {settings} settings
+{against_baseline}
 
-{summary}
+### Against the hard loss
+
+{against_hard}
 
 ## Limits
 
@@ -89,7 +88,7 @@ smooth loss is ahead or behind in a setting when the 95% interval of its lead ex
   the luck of tuning and of the one test set, so read small differences with caution.
 - τ and α are not tuned, and no loss has dropout or label smoothing.
 - Trials are ranked by the top-5 accuracy of their best checkpoint, so nothing is tuned for top-1 or for the
-  end of training.{checks}
+  end of training. The search uses one seed and noisy labels, so it can miss a better setting.
 - The validation set does not shrink with the training set, which flatters every loss at the small sizes.
 {curves}
 ## Test accuracy
@@ -151,10 +150,9 @@ def readme(results: Record) -> str:
         **(UNRECORDED | results),
         data_note=DATA[results["data"]],
         view_note=TUNED_VIEW + OTHER_VIEWS if full else TUNED_VIEW,
-        findings=findings(results),
         settings=len(rows),
-        summary=summary_table(results),
-        checks="\n" + bullets([check(rows) for check in CHECKS]) if full else "",
+        against_baseline=summary_table(results, BASELINE),
+        against_hard=summary_table(results, "hard"),
         curves=CURVES if full else "",
         accuracy="\n\n".join(f"### {view.title}\n\n{accuracy_table(rows, view)}" for view in views(results)),
         schedule=schedule(results) if full else "",
@@ -177,11 +175,11 @@ def schedule(results: Record) -> str:
         f"{checkpoints} checkpoints are closest at the start, where a model that overfits peaks briefly.",
     ]
     if results["trials"] > LOCAL_TRIALS:
-        points = listed([f"{point.learning_rate:.2g} / {point.weight_decay:.2g}" for point in DISTANT])
+        points = ", ".join(f"{point.learning_rate:.2g} / {point.weight_decay:.2g}" for point in DISTANT)
         distant = (
             f"After {LOCAL_TRIALS} trials the search also tries the rates / decays {points}, for every loss. "
             "The first two were picked for cross-entropy's validation accuracy on noisy CLINC150, which has "
             "a peak near them that the local search misses."
         )
         lines.insert(0, distant)
-    return "\n" + bullets(lines)
+    return "".join(f"\n- {line}" for line in lines)

@@ -1,18 +1,18 @@
-"""The Markdown tables on the page of label_noise.py."""
+"""The Markdown tables on the page of the experiment."""
 
 from collections.abc import Iterable
 
-from label_noise_findings import span
-from label_noise_results import METRICS, Record, View, lead, scores, views
+from label_noise.results import METRICS, Record, View, lead, scores, views
 
 
-def summary_table(results: Record) -> str:
+def summary_table(results: Record, other: str) -> str:
     lines = []
     for metric, title in METRICS.items():
         for view in views(results):
-            leads = [lead(row, view, metric) for row in results["rows"]]
+            leads = [lead(row, view, metric, other=other) for row in results["rows"]]
             counts = [str(sum(gap.sign == sign for gap in leads)) for sign in (1, -1, 0)]
-            lines.append([title, view.title, *counts, span([gap.mean for gap in leads], "+z.1f")])
+            means = [gap.mean for gap in leads]
+            lines.append([title, view.title, *counts, f"{min(means):+z.1f} to {max(means):+z.1f}"])
     return table(["Accuracy", "View", "Ahead", "Behind", "Undecided", "Lead, in points"], lines)
 
 

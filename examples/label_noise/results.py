@@ -1,4 +1,4 @@
-"""The results.json of label_noise.py, and the statistics that the page and the figures draw from it.
+"""The results.json of the experiment, and the statistics that the page and the figures draw from it.
 
 A row holds one setting. Its "losses" have tuned weight decay, and its "no_decay" have none. Files from
 logesp 0.1.0 lack "no_decay" and the learning curves, so they give only one view.

@@ -1,11 +1,11 @@
-"""What label_noise.py measures: every loss in every setting, with tuned weight decay and with none."""
+"""What the experiment measures: every loss in every setting, with tuned weight decay and with none."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from label_noise_data import Splits
-from label_noise_results import Record
-from label_noise_training import Point, Trainer, accuracy, checkpoint_steps, rank, search
+from label_noise.data import Splits
+from label_noise.results import Record
+from label_noise.training import Point, Trainer, accuracy, checkpoint_steps, rank, search
 
 TUNING_SEED = 0
 RATE_TRIALS = 5  # A search of the learning rate alone needs fewer trials than one of the whole grid.

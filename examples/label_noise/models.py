@@ -1,8 +1,9 @@
-"""The networks of label_noise.py, one for each kind of data. Each is built from its training inputs."""
+"""The networks of the experiment, one for each kind of data. Each is built from its training inputs."""
 
 import torch
-from label_noise_data import PADDING
 from torch import Tensor, nn
+
+from label_noise.data import PADDING
 
 EMBEDDING, HIDDEN = 64, 128
 

@@ -1,9 +1,12 @@
-"""The figures of label_noise.py."""
+"""The figures of the experiment."""
 
 from collections.abc import Iterator
 
 import numpy as np
-from label_noise_results import (
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from label_noise.results import (
     BASELINE,
     METRICS,
     REGIMES,
@@ -17,8 +20,6 @@ from label_noise_results import (
     scores,
     views,
 )
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 LOSS_STYLES = {"cross-entropy": ("#333333", "o"), "smooth": ("#0072b2", "s"), "hard": ("#d55e00", "^")}
 REGIME_COLOURS = {"losses": "#009e73", "no_decay": "#cc79a7"}

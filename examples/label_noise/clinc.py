@@ -1,4 +1,4 @@
-"""Reads CLINC150 for label_noise.py: short queries to an assistant, with 150 intents in 10 domains.
+"""Reads CLINC150 for the experiment: short queries to an assistant, with 150 intents in 10 domains.
 
 Crowd workers wrote the queries for Larson et al., "An Evaluation Dataset for Intent Classification and
 Out-of-Scope Prediction" (EMNLP 2019). The licence is CC BY 3.0.
@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from label_noise_data import GROUP_SIZE, PADDING, Samples
+
+from label_noise.data import GROUP_SIZE, PADDING, Samples
 
 SOURCE = "https://github.com/clinc/oos-eval/tree/828f809/data"
 QUERIES, DOMAINS = "data_full.json", "domains.json"

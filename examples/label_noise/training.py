@@ -1,4 +1,4 @@
-"""Training and tuning for label_noise.py. Nothing here is handed test data before a model is trained."""
+"""Training and tuning for the experiment. Nothing here is handed test data before a model is trained."""
 
 import copy
 import math
@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from label_noise_data import Samples
 from torch import Tensor, nn
+
+from label_noise.data import Samples
 
 CHECKPOINTS = 16
 START_RATE, START_DECAY, GRID_RATIO = 0.01, 0.3, 3.0
