@@ -1,5 +1,6 @@
 """The build hook that compiles the CPU kernels, for a wheel or in place for an editable install."""
 
+import os
 import platform
 import sys
 import sysconfig
@@ -22,7 +23,8 @@ class CompileKernels(BuildHookInterface):
         if version != "editable":
             # The library knows nothing of Python, so one wheel serves every version.
             system = sysconfig.get_platform().replace("-", "_").replace(".", "_")
-            # A Python for both kinds of Mac builds for only the one that it runs on.
-            system = system.replace("universal2", platform.machine())
+            if sys.platform == "darwin":  # Python may serve both kinds of Mac, but the library does not.
+                oldest = os.environ.get("MACOSX_DEPLOYMENT_TARGET", platform.mac_ver()[0]).split(".")
+                system = f"macosx_{oldest[0]}_{oldest[1] if oldest[0] == '10' else 0}_{platform.machine()}"
             build_data.update(pure_python=False, tag=f"py3-none-{system}")
             build_data["force_include"][str(file)] = f"logesp/_methods/simd/{file.name}"

@@ -48,7 +48,10 @@ def criterion(
 ) -> Tensor:
     check_reduction(reduction)
     axis = _check_shapes(scores, target, weight)
-    if weight is None and reduction != "none" and _counts_every_row(scores, target, ignore_index):
+    is_plain_sum = (
+        weight is None and reduction != "none" and isinstance(tau, float) and isinstance(alpha, float)
+    )
+    if is_plain_sum and _counts_every_row(scores, target, ignore_index):
         # The method may then do the reduction, which spares the backward pass a pass over the gradient.
         count = target.numel() if reduction == "mean" else 1
         problem = Problem(SUMMED_LOSS, scores, k, tau, divisor=count, alpha=alpha, labels=target)

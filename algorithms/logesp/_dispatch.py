@@ -12,7 +12,7 @@ import numpy as np
 
 from logesp import _validate
 from logesp._arrays.ops import namespace, row_counts
-from logesp._method import LOADING, Kernels, Method
+from logesp._method import Kernels, Method
 from logesp._methods import cupy, divide_conquer, fallback, fft, jax, naive, sequential, simd, torch
 from logesp._problem import IGNORED, Problem, Result
 from logesp._quantities import LOG_PROB, LOSS, SAMPLE
@@ -89,8 +89,7 @@ def kernels_of(name: str) -> Kernels:
     method = record_of(name)
     if reason := method.why_unavailable:
         raise RuntimeError(f"method={name!r} is unavailable: {reason}")
-    with LOADING:
-        return method.load()
+    return method.load()
 
 
 def _is_hard_limit(n: int, k: Any, tau: float) -> bool:

@@ -1,10 +1,8 @@
 """The record that describes a method, and what its kernels must do."""
 
-import os
 import shlex
 import shutil
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,13 +13,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from logesp._problem import Array, Problem, Result
-
-#: Held while a method is loaded, and across a fork, so that no child inherits half an import.
-LOADING = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=LOADING.acquire, after_in_parent=LOADING.release, after_in_child=LOADING.release
-    )
 
 #: From this τ on, a float32 subnormal is far less than ε·τ, so flushing it to 0 changes nothing.
 FLUSH_SAFE_TAU = 2.0**-80

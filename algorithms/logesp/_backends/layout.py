@@ -54,7 +54,7 @@ def flatten(
         if array.shape != (shape if operand.per_score else own):
             other = tuple(array.shape[: array.ndim - operand.per_score])
             batch, is_flat = _validate.batch_shape(batch, operand.name, other), False
-    if not batch and not operands:
+    if not batch and not operands and isinstance(k, int):
         scores, is_flat = scores[None], True
     problem = Problem(
         quantity, scores, k, tau, given.want_grad, given.want_value, given.divisor, alpha, **operands

@@ -293,9 +293,41 @@ def test_a_little_more_work_is_an_alarm_and_none_is_not(asv, capfd):
     commit("src/pkg/core.py", CORE.format(extra=" + (k == 16)", error=1))
     status, text = compare(capfd, right, "--bench", "8x1000 k=(4|16) ", "--factor", "1000", "--json")
     alarms = [(each["name"], each["measure"]) for each in json.loads(text)["changes"] if each["alarm"]]
-    assert (status, alarms) == (1, [("f F value 8x1000 k=16 tau=1 float32", "instructions")])
+    assert (status, alarms) == (1, [("f F 8x1000 k=16 tau=1 float32", "instructions")])
 
 
 def test_compare_needs_a_folder_that_track_has_set_up(without_valgrind, capfd):
     status, text = compare(capfd, "HEAD")
     assert (status, "run logesp track" in text) == (2, True)
+
+
+def test_a_file_outside_the_package_does_not_get_an_installed_copy(
+    without_valgrind, capfd, monkeypatch, tmp_path_factory
+):
+    installed = tmp_path_factory.mktemp("site-packages")
+    write(installed / "pkg/__init__.py", "")
+    write(installed / "pkg/core.py", RIGHT)
+    write(installed / "pkg-1.dist-info/direct_url.json", json.dumps({"url": Path("sub").resolve().as_uri()}))
+    monkeypatch.setenv("ASV_PYTHONPATH", str(installed))
+    commit("sub/src/pkg/__init__.py", "")
+    commit("sub/src/pkg/core.py", RIGHT)
+    right = commit("bench/glue.py", GLUE)
+    assert main(["track", "--method", "bench/glue.py:f"]) == 0
+    commit("sub/src/pkg/core.py", WRONG)
+    assert compare(capfd, right, *FEW_CASES)[0] == 1
+    assert compare(capfd, f"{right}..HEAD")[0] == 2
+
+
+def test_data_and_builds_are_the_commits_and_edits_are_told(without_valgrind, capfd):
+    commit("factor", "1")
+    commit("build.py", "import sysconfig; open(sysconfig.get_path('purelib') + '/built.py', 'w').close()")
+    right = package(CORE.format(extra="", error="float(open('factor').read())"))
+    assert main(["track", "--method", "pkg.ops:f"]) == 0
+    settings = json.loads(Path("asv.conf.json").read_text()) | {"install_command": ["python build.py"]}
+    write("asv.conf.json", json.dumps(settings))
+    commit("src/pkg/ops.py", "import built\n" + GLUE)
+    commit("factor", "1.001")
+    write("built.py", "raise SystemExit('the working tree was read')")
+    write("factor", "1")
+    status, text = compare(capfd, right, *FEW_CASES)
+    assert (status, "changes that are not committed" in text) == (1, True)

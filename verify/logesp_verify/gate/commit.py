@@ -1,13 +1,14 @@
 """One commit, installed as asv would install it, and all its figures but the times."""
 
 import copy
+import logging
 import re
 import sysconfig
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from asv.config import Config
-from asv.repo import NoSuchNameError, get_repo
+from asv.repo import get_repo
 from asv.util import ProcessError, UserError
 
 from logesp_verify.gate import callgrind, worker
@@ -29,13 +30,10 @@ class Figures(NamedTuple):
     errors: dict[str, Errors | str]
 
 
-class CannotMeasure(UsageError):
-    """The commit's code does not run, or is not its own."""
-
-
 def configuration() -> Any:
     """asv's, in the current folder."""
     advice = "run logesp track --method SPEC first, or go to the folder that it set up"
+    logging.getLogger().setLevel(logging.CRITICAL)  # Or asv would log pages on what is told here in a line.
     try:
         conf = Config.load()
     except UserError as error:
@@ -49,21 +47,35 @@ class Commit:
     def __init__(self, conf: Any, revision: str, folder: Path) -> None:
         """It will be installed in ``folder``."""
         self._conf, self._repo = copy.copy(conf), get_repo(conf)
-        try:
-            self._whole_hash: str = self._repo.get_hash_from_name(revision)
-        except (NoSuchNameError, ProcessError):
-            raise UsageError(f"{revision!r} is not a commit of this repository") from None
+        if not (
+            found := self._git("rev-parse", "-q", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        ):
+            advice = "; name the two commits apart, as BASE HEAD" if ".." in revision else ""
+            raise UsageError(f"{revision!r} is not a commit of this repository{advice}")
+        self._whole_hash = found
         self.hash, self._conf.env_dir = self._whole_hash[:12], str(folder)
+
+    def _git(self, *arguments: str) -> str:
+        return str(self._repo._run_git(list(arguments), valid_return_codes=None)).strip()
+
+    def lacks_edits(self) -> bool:
+        """Whether it is checked out, with changes that are not committed."""
+        return self._git("rev-parse", "HEAD") == self._whole_hash and bool(
+            self._git("status", "--porcelain", "-uno")
+        )
 
     def install(self) -> None:
         environment = Borrowed(self._conf, sysconfig.get_python_version(), {}, {})
         environment.create()
         try:
             fault = environment.install(self._conf, self._repo, self._whole_hash)
-        except (ProcessError, UserError) as error:
+        except ProcessError as error:
+            last_words = (error.stderr or error.stdout).strip().rpartition("\n")[2]
+            fault = f"{error}: {last_words}"
+        except UserError as error:
             fault = str(error)
         if fault:
-            raise CannotMeasure(f"commit {self.hash} cannot be measured: {fault}")
+            raise UsageError(f"commit {self.hash} cannot be measured: {fault}")
         self.launch = environment.launch().setting(callgrind.repeatable_variables())
 
     def measure(self, pattern: re.Pattern[str]) -> Figures:

@@ -69,7 +69,7 @@ def compare(
         workloads=len(names),
         cases=len(cases),
         changes=changes,
-        notes=list(_unseen(before, after, names, factor)),
+        notes=[*_surprises(base, head), *_unseen(before, after, names, factor)],
         seconds=round(time.perf_counter() - start, 1),
     )
 
@@ -102,6 +102,13 @@ def _weigh_again(pool: Executor, base: Commit, head: Commit, before: Figures, af
 
 def _has_numbers(errors: Errors | str) -> bool:
     return not isinstance(errors, str) and not all(rows.exception for rows in errors.values())
+
+
+def _surprises(base: Commit, head: Commit) -> Iterator[str]:
+    if base.hash == head.hash:
+        yield "The base and the head are the same commit."
+    if head.lacks_edits():
+        yield "Your working tree has changes that are not committed, and those were not measured."
 
 
 def _unseen(before: Figures, after: Figures, names: list[str], factor: float) -> Iterator[str]:

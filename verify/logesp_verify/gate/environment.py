@@ -36,7 +36,10 @@ class Borrowed(Environment):  # type: ignore[misc]
         super().create()
         # Written on every run, since asv may be run by another Python than last time. It is read last, by
         # its name, so that what a commit installs comes before what is borrowed.
-        folders = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+        folders = [
+            os.path.abspath(each) for each in os.environ.get("ASV_PYTHONPATH", "").split(os.pathsep) if each
+        ]
+        folders += [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
         own = sysconfig.get_path("purelib", "venv", {"base": self._path, "platbase": self._path})
         lines = (f"import site; site.addsitedir({folder!a})\n" for folder in folders)
         Path(own, "~borrowed.pth").write_text("".join(lines))
@@ -49,10 +52,9 @@ class Borrowed(Environment):  # type: ignore[misc]
 
     def launch(self) -> Launch:
         """A worker gets the variables that asv gives a benchmark."""
-        variables = os.environ | self._global_env_vars | {"PYTHONPATH": os.environ.get("ASV_PYTHONPATH", "")}
-        return Launch(
-            self._benchmarks, variables, self.find_executable("python"), self._default_benchmark_timeout
-        )
+        variables = os.environ | self._global_env_vars | {"PYTHONPATH": ""}
+        python, seconds = self.find_executable("python"), self._default_benchmark_timeout
+        return Launch(self._benchmarks, variables, python, seconds, self._build_root)
 
     def install(self, conf: Any, repo: Any, commit_hash: str) -> str | None:
         """Install the commit and try its code once. Return why it cannot be measured, if it cannot."""

@@ -23,12 +23,13 @@ SECONDS_AFTER_HANG = 10.0
 
 
 class Launch(NamedTuple):
-    """How to start a worker, and how long a job may take."""
+    """How and in which folder to start a worker, and how long a job may take."""
 
     benchmarks: Path
     variables: Mapping[str, str]
     python: str = sys.executable
     seconds: float = 180.0
+    folder: str | None = None
 
     def setting(self, variables: Mapping[str, str]) -> "Launch":
         return self._replace(variables={**self.variables, **variables})
@@ -39,7 +40,7 @@ class Worker:
         """``under`` is a command that runs the interpreter."""
         folder = launch.benchmarks
         self._command = [*under, launch.python, "-P", "-c", _SCRIPT, str(folder.parent), folder.name]
-        self._variables, self._seconds = launch.variables, launch.seconds
+        self._launch, self._seconds = launch, launch.seconds
         self._process: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> Self:
@@ -56,7 +57,9 @@ class Worker:
         if self._process is None:
             self._stderr = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
             pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._stderr}
-            self._process = subprocess.Popen(self._command, env=self._variables, text=True, **pipes)
+            self._process = subprocess.Popen(
+                self._command, env=self._launch.variables, cwd=self._launch.folder, text=True, **pipes
+            )
         assert self._process.stdout
         with suppress(OSError):
             print(json.dumps([self._seconds, job, *arguments]), file=self._process.stdin, flush=True)

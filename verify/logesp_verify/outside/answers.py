@@ -60,7 +60,7 @@ class Function:
             raise LoadError(
                 f"{spec} takes ({', '.join(self._signature.parameters)}), but for {quantity.name} it is "
                 f"called as {forms.call_text(name, quantity, self.convention.form)}; if it computes "
-                "something else give --only, and if it takes something else give --form"
+                "something else give --loss or --only, and if it takes something else give --form"
             ) from None
 
     def _applied(self, function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:

@@ -9,7 +9,15 @@ from logesp_verify.gate import errors
 from logesp_verify.judging.quantities import LOSS, F
 from logesp_verify.outside.function import Convention
 from logesp_verify.support.timing import processor_clock
-from logesp_verify.track.function import DTYPES, ERROR_LOG10_TAUS, ERROR_SHAPES, SWEEPS, Function, error_cases
+from logesp_verify.track.function import (
+    DTYPES,
+    ERROR_LOG10_TAUS,
+    ERROR_SHAPES,
+    SWEEPS,
+    Function,
+    error_cases,
+    gives_gradient,
+)
 
 #: asv alarms on a ratio, and changes below this are only rounding.
 FLOOR = 32.0
@@ -62,13 +70,17 @@ class _Timing(_Tracked):
     _call: Callable[[], object] | None = None
 
     def setup(self, operation: str, logarithm: int) -> None:
-        if self._call is None:  # asv calls this again before every sample.
-            workload = self.function.workload(
-                operation == "gradient", *SWEEPS[self.param_names[1]][logarithm]
-            )
-            self._call = self.function.call_of(workload) or skip
-            if self._call is not skip:
-                self._call()
+        if self._call is not None:  # asv calls this again before every sample.
+            return
+        function, want_grad = self.function, operation == "gradient"
+        workload = function.workload(want_grad, *SWEEPS[self.param_names[1]][logarithm])
+        # A NumPy function is timed as the one thing that it gives.
+        is_timed = function.convention.torch or want_grad == gives_gradient(
+            function.candidate, function.convention.quantity
+        )
+        self._call = (is_timed and function.call_of(workload)) or skip
+        if self._call is not skip:
+            self._call()
 
     def time_call(self, operation: str, logarithm: int) -> None:
         assert self._call is not None

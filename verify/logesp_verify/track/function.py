@@ -1,5 +1,6 @@
 """A user's function at the commit that is measured, and the workloads and cases that it is measured on."""
 
+import itertools
 import os
 from contextlib import chdir
 from dataclasses import dataclass, replace
@@ -31,8 +32,6 @@ SWEEPS = {
 DTYPES = ("float64", "float32")
 ERROR_SHAPES = (*errors.SHAPES, (1000, 2))
 ERROR_LOG10_TAUS = (0, -1, -2, -6, -12)
-#: Where packages commonly lie. An adapter does not say where.
-USUAL_ROOTS = ("src", "lib", "python")
 
 
 @dataclass
@@ -59,7 +58,6 @@ class Function:
         roots, exempt, spec = [Path(self.root), Path()], [self.benchmarks], self.method
         if self.is_adapter:
             exempt.append(file := (working_tree / source).resolve())
-            roots += [Path(each) for each in USUAL_ROOTS if not (checkout / each / "__init__.py").exists()]
             spec = f"{file}:{name}"
         elif source.endswith(".py"):
             if not (file := checkout / source).is_file():
@@ -67,7 +65,7 @@ class Function:
             if (root := package_root(file)).is_relative_to(checkout):
                 roots.insert(0, root.relative_to(checkout))
             spec = f"{file}:{name}"
-        imports = CommitImports(working_tree, checkout, roots)
+        imports = CommitImports(working_tree, checkout, roots, is_project=self.is_adapter)
         imports.install()
         with chdir(checkout):
             try:
@@ -90,9 +88,6 @@ class Function:
         candidate, quantity, want_grad = self.candidate, self.convention.quantity, workload.want_grad
         if want_grad and not forms.in_form(quantity, candidate.form).has_gradient:
             return None
-        # A NumPy function does the same work either way, so it is timed as the one thing that it gives.
-        if not self.convention.torch and want_grad != gives_gradient(candidate, quantity):
-            return None
         scores = 3 * np.random.default_rng(0).standard_normal((workload.rows, workload.n), np.float32)
         arguments = quantity.typical(scores, workload.k, workload.tau)
         is_held = forms.converted(arguments, candidate.form)[1].all()
@@ -103,7 +98,10 @@ class Function:
 
     def suite(self) -> Suite:
         points = [point for sweep in SWEEPS.values() for point in sweep.values()]
-        workloads = [self.workload(want_grad, *point) for want_grad in (False, True) for point in points]
+        # A NumPy function does the same work either way.
+        has_gradient = forms.in_form(self.convention.quantity, self.convention.form).has_gradient
+        wishes = (False, True) if self.convention.torch else (has_gradient,)
+        workloads = [self.workload(want_grad, *point) for want_grad in wishes for point in points]
         return Suite(
             lambda: self.candidate,
             {workload.name: workload for workload in workloads},
@@ -117,22 +115,25 @@ def error_cases() -> list[Case]:
     return errors.cases(families, ERROR_SHAPES, [10.0**power for power in ERROR_LOG10_TAUS], DTYPES)
 
 
-def _small_call(candidate: Candidate, quantity: Quantity, dtype: str, want_grad: bool) -> Call:
-    arguments = quantity.typical(np.linspace(0, 1, 24, dtype=dtype).reshape(2, -1), K, TAU)
+def _small_call(candidate: Candidate, quantity: Quantity, dtype: str, k: int, want_grad: bool) -> Call:
+    arguments = quantity.typical(np.linspace(0, 1, 24, dtype=dtype).reshape(2, -1), k, TAU)
     return candidate.prepared(quantity, arguments, want_grad)
 
 
 def gives_gradient(candidate: Candidate, quantity: Quantity) -> bool:
-    return _small_call(candidate, quantity, "float32", True)()[1] is not None
+    return _small_call(candidate, quantity, "float32", K, True)()[1] is not None
 
 
 def _try_once(candidate: Candidate, quantity: Quantity) -> None:
-    """A function may import only when it is called. It may also take only one dtype."""
-    for dtype in DTYPES:
+    """A function may import only when it is called. It may also take only one dtype, or only a small k."""
+    faults = []
+    for dtype, k in itertools.product(DTYPES, (K, 2, 1)):
         try:
-            _small_call(candidate, quantity, dtype, False)()
+            _small_call(candidate, quantity, dtype, k, False)()
         except Exception as error:
-            fault = f"its first call raised {type(error).__name__}: {error}"
+            faults.append(
+                f"on two rows of 12 {dtype} scores with k = {k}, it raised {type(error).__name__}: {error}"
+            )
         else:
             return
-    raise LoadError(fault)
+    raise LoadError(faults[0])

@@ -21,6 +21,8 @@ from logesp_verify.support.documents import Document
 from logesp_verify.support.usage import UsageError
 
 FOLDER = "logesp_benchmarks"
+#: A call that fails, but not for want of a file or a package. The user may yet set up what it needs.
+_OWN_EXCEPTION = re.compile("it raised (?!ImportError|ModuleNotFoundError|FileNotFoundError)")
 BENCHMARKS = '''"""Benchmarks for asv and ``logesp compare``, written by ``logesp track``."""
 
 import os
@@ -123,7 +125,7 @@ def _trial(top: Path, spec: str, should_run_at_head: bool) -> Iterator[str]:
     """Run the function as asv will. Yield what the user has yet to do, and raise if it cannot be measured."""
     if not should_run_at_head:
         with Worker(Launch(Path(FOLDER).resolve(), os.environ)) as worker:
-            if fault := worker.ask("load"):
+            if (fault := worker.ask("load")) and not _OWN_EXCEPTION.search(fault):
                 raise UsageError(f"{spec}: {fault}")
         yield "The function's file has changes that are not committed, and only commits are measured."
     try:
@@ -133,7 +135,7 @@ def _trial(top: Path, spec: str, should_run_at_head: bool) -> Iterator[str]:
         missing = _uncommitted_file(top, str(fault))
         if missing and missing.endswith(tuple(EXTENSION_SUFFIXES)):
             yield f"Each commit needs its own {missing}: build it by install_command in asv.conf.json."
-        elif should_run_at_head:
+        elif should_run_at_head and not _OWN_EXCEPTION.search(str(fault)):
             advice = (
                 f"; {missing} is not in git, so commit it, or have an --adapter make it" if missing else ""
             )

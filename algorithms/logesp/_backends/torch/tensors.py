@@ -130,7 +130,9 @@ class Tensors(Operations):
         return scores.stride()
 
     def may_repeat_rows(self, matrix: Tensor) -> bool:
-        return not matrix.requires_grad and self.is_on_host(matrix) and matrix.stride(0) == 0
+        return (
+            not matrix.requires_grad and self.is_on_host(matrix) and matrix.stride(0) == 0 and len(matrix) > 1
+        )
 
     def broadcast_to(self, array: Tensor, shape: tuple[int, ...]) -> Tensor:
         return array.expand(shape)
@@ -225,7 +227,7 @@ def _solve_eagerly(method: str, problem: Problem) -> Result:
         problem.divisor and _dispatch.record_of(method).takes_divisor and problem.tau <= _dispatch.HUGE_TAU
     )
     if problem.divisor and not takes_divisor:
-        problem = problem.changed(divisor=None)
+        problem = problem.changed(divisor=None, labels=problem.labels.clone())  # A caller may reuse them.
     if is_stack and not takes_divisor:  # A caller may overwrite images before the backward pass.
         problem = problem.changed(rows=rows.clone())
     result = solve_eagerly(problem.rows, method, problem)

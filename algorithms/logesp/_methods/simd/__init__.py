@@ -27,7 +27,7 @@
 
 from functools import cache
 
-from logesp._method import LOADING, Bound, Kernels, Method
+from logesp._method import Bound, Kernels, Method
 from logesp._methods.simd import launch, library, threads
 
 #: Positions within a row are held in 32 bits.
@@ -42,8 +42,7 @@ def _load() -> Kernels:
 @cache
 def _fault() -> str | None:
     try:
-        with LOADING:
-            library.entries()
+        library.entries()
     except (OSError, AttributeError) as error:  # The second is for a library that lacks an entry.
         return f"its compiled library cannot be loaded: {error}"
     return None

@@ -11,6 +11,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -26,6 +27,13 @@ from logesp._methods.simd.batch import CPUS, DTYPES, ENTRIES, symbol
 #: These run in Python, and are no part of the library.
 _CALLERS = ("__init__.py", "launch.py", "library.py", "regimes.py", "threads.py")
 _SUFFIX = f"-{sys.platform}-{platform.machine()}.{'dll' if sys.platform == 'win32' else 'so'}"
+
+#: Held while the library is built or loaded, and across a fork, so that no child inherits half of that.
+_LOADING = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOADING.acquire, after_in_parent=_LOADING.release, after_in_child=_LOADING.release
+    )
 
 Entry = Callable[[bytes, int], int]
 
@@ -54,13 +62,17 @@ def current() -> Traversable:
     if not is_installed("numba"):
         command = in_this_environment("pip install .")
         raise OSError(f"there is none for these sources; in a clone of logesp, run: {command}")
-    if not (isinstance(found, Path) and os.access(found.parent, os.W_OK)):
-        import platformdirs
-
-        found = platformdirs.user_cache_path("logesp", ensure_exists=True) / found.name
-    if not found.exists():
+    if isinstance(found, Path) and os.access(found.parent, os.W_OK):
         _build(found)
-    return found
+        for stale in {*found.parent.glob(f"kernels-*{_SUFFIX}")} - {found}:
+            with suppress(OSError):  # On Windows another process may be holding it.
+                stale.unlink()
+        return found
+    import platformdirs
+
+    if not (cached := platformdirs.user_cache_path("logesp", ensure_exists=True) / found.name).exists():
+        _build(cached)
+    return cached
 
 
 def _build(target: Path) -> None:
@@ -76,9 +88,6 @@ def _build(target: Path) -> None:
         if _name() != target.name:
             raise OSError("a kernel was edited while it was being built")
         unfinished.replace(target)
-    for stale in {*target.parent.glob(f"kernels-*{_SUFFIX}")} - {target}:
-        with suppress(OSError):  # On Windows another process may be holding it.
-            stale.unlink()
 
 
 def _opened(file: Traversable) -> ctypes.CDLL:
@@ -95,6 +104,7 @@ def _opened(file: Traversable) -> ctypes.CDLL:
 @cache
 def entries() -> dict[tuple[str, str], Entry]:
     """By name and dtype, for this CPU. Each takes a packed `Batch` and a header's size, without the GIL."""
-    library = _opened(current())
+    with _LOADING:
+        library = _opened(current())
     cpu = next(cpu for cpu, needs in CPUS.items() if all(map(__cpu_features__.get, needs)))
     return {(entry, dtype): library[symbol(entry, dtype, cpu)] for entry in ENTRIES for dtype in DTYPES}

@@ -287,3 +287,23 @@ def test_unusual_arguments(name, row):
     assert func.vmap(function)(torch.zeros(0, 7)).shape == (0,)
     with pytest.raises(ValueError, match="k=1 is out of range"):
         function(torch.zeros(2, 0), [1, 1])
+
+
+ON_ONE_ROW = (logesp.logsumexp_k, logesp.softmax_k, logesp.log_softmax_k, logesp.entropy_k, logesp.hessian_k)
+
+
+@pytest.mark.parametrize("function", ON_ONE_ROW)
+def test_one_row_with_a_tensor_for_k_or_no_stride(function):
+    rows, k = torch.linspace(0, 1, 15).reshape(3, 5), torch.tensor([1, 2, 3])
+    torch.testing.assert_close(torch.vmap(function)(rows, k), function(rows, k))
+    torch.testing.assert_close(function(rows[0], k[1]), function(rows[0], 2))
+    torch.testing.assert_close(function(torch.ones(()).expand(5), 2), function(torch.ones(5), 2))
+    assert function(torch.zeros(0), 0).sum() == 0
+
+
+@pytest.mark.parametrize("options", [{"method": "torch"}, {"tau": torch.nn.Parameter(torch.ones(()))}])
+def test_the_target_may_be_reused_before_the_backward_pass(options):
+    scores, target = torch.zeros(2, 3, requires_grad=True), torch.tensor([1, 2])
+    loss = logesp.nn.SmoothTopkLoss(1, **options)(scores, target)
+    target.zero_()
+    assert torch.autograd.grad(loss, scores)[0].argmin(1).tolist() == [1, 2]
