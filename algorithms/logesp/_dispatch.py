@@ -123,6 +123,7 @@ def solve(method: str, problem: Problem) -> Result:
     if quantity is LOG_PROB:
         problem = _with_counts(kernels, problem)
     kernel, n = getattr(kernels, quantity.name, None), problem.rows.shape[-1]
+    takes_stacks = record.takes_stacks and kernel is not None
     if not _is_hard_limit(n, problem.k, problem.tau):
         _refuse_past_limits(method, record, n, problem.k)
     elif record.takes_hard_limit and kernel:
@@ -137,9 +138,9 @@ def solve(method: str, problem: Problem) -> Result:
         kernel = getattr(portable.KERNELS, quantity.name)
     if problem.tau > HUGE_TAU:
         kernel = partial(_solve_scaled_down, kernel)
-    if problem.rows.ndim == 2 or record.takes_stacks:
+    if problem.rows.ndim == 2 or takes_stacks:
         return kernel(problem)
-    # It was stacked for simd, which turns out not to run here.
+    # It was stacked for simd, which cannot run here or lacks this kernel.
     value, grad = kernel(problem.unstacked())
     return value, None if grad is None else grad.reshape(problem.rows.shape)
 

@@ -252,7 +252,7 @@ def test_make_commands_in_the_text_exist(page):
         ("2.25\t1.0", "2.26\t1.0"),
         ("$ echo $?\n1\n", ""),
         ("logesp verify --full --out", "logesp verify --fuller --out"),
-        ("asv continuous --factor", "asv continuous --ratio"),
+        ("asv run --steps", "asv run --stride"),
         ("logesp_verify.gpu --out", "logesp_verify.gpu --file"),
         ("make test ", "make tests "),
         ('".[cuda13]"', '".[cuda11]"'),

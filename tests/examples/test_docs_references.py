@@ -89,19 +89,20 @@ def test_the_api_page_has_the_suites_names_and_signatures(generator):
 
 
 @pytest.mark.parametrize(
-    ("command", "pages"),
+    ("commands", "pages"),
     [
         ("verify", ["verification", "score-files"]),
         ("pick", ["pick", "score-files"]),
-        ("track", ["tracking"]),
+        ("track compare", ["tracking"]),
         ("eval", ["command-line", "score-files"]),
         ("warmup", ["command-line"]),
         ("export", ["export"]),
     ],
 )
-def test_every_option_is_documented_and_every_tabled_option_exists(command, pages):
-    parser = argparse.ArgumentParser(add_help=False)
-    cli.COMMANDS[command].configure(parser)
+def test_every_option_is_documented_and_every_tabled_option_exists(commands, pages):
+    parser = argparse.ArgumentParser(add_help=False, conflict_handler="resolve")
+    for command in commands.split():
+        cli.COMMANDS[command].configure(parser)
     option = re.compile(r"--[a-z][a-z-]*")
     real = set(option.findall(parser.format_usage()))
     text = "".join((ROOT / f"docs/{page}.md").read_text("utf-8") for page in pages)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import combinations
 
 import mpmath
 import numba
@@ -17,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import logesp
 from logesp._dispatch import find
 from logesp._methods.simd import elementary, launch, library, regimes, select, tail, vector
+from logesp._methods.simd.batch import Goal
 from logesp_verify import reference
 from logesp_verify.cases import plan
 from logesp_verify.judging import units
@@ -156,7 +156,7 @@ def test_weights_that_a_block_of_a_short_row_would_lose(dtype, assert_within_bou
 
 @pytest.mark.parametrize("n", [128, 130, 160, 161, 162, 170, 200, 249, 256])
 def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n):
-    k = max(k for k in range(n // 2 + 1) if regimes.F.chain(n, k, False) == (regimes.F.short,))
+    k = max(k for k in range(n // 2 + 1) if regimes.is_short(Goal.F, n, k))
     row, vector = np.zeros(n, np.float32), np.where(np.arange(n) < n // 2, 3e38, -3e38).astype(np.float32)
     for order in (k, n - k, n - k + 1):
         assert_within_bound(SIMD, row, order, 1.0, label=0)
@@ -168,14 +168,16 @@ def test_the_largest_sums_of_a_short_row_do_not_overflow(assert_within_bound, n)
 
 
 def test_verify_has_cases_on_both_sides_of_each_hand_over():
-    shapes = {*plan.SHORT_HAND_OVERS, *plan.PAST_SHORT}
-    for table in (regimes.F, regimes.WITH_RATIO, regimes.HESSIAN, regimes.DRAWS):
+    shapes, single = {*plan.SHORT_HAND_OVERS, *plan.PAST_SHORT}, np.dtype("float32")
+    for goal in (Goal.F, Goal.LOSS, Goal.HESSIAN, Goal.DRAW):
         met = {
-            frozenset(table.chain(*shape, False)[0] for shape in ((n, k), neighbour))
+            frozenset(
+                id(regimes.chain(goal, *shape, False, single)[0]) for shape in ((n, k), neighbour)
+            )
             for n, k in shapes
             for neighbour in shapes & {(n + 1, k), (n, k + 1)}
         }
-        assert {frozenset(pair) for pair in combinations((table.short, table.small, table.large), 2)} <= met
+        assert sum(len(pair) == 2 for pair in met) == 3  # Each pair of the three regimes.
 
 
 def test_flushing_subnormals_ends_with_the_call():

@@ -49,8 +49,7 @@ def listed(numbers: Tensor) -> list[Any]:
 def solve(method: str, problem: Problem) -> Result:
     """By any method, on real tensors, out of autograd's sight."""
     scores, problem = problem.rows, problem if isinstance(problem.k, int) else _with_host_orders(problem)
-    is_cpu = scores.is_cpu
-    is_fused = not is_cpu and cupy_bridge.serves(method, scores)
+    is_cpu, is_fused = scores.is_cpu, cupy_bridge.serves(method, scores)
     method = "cupy" if is_fused else "torch" if method == "auto" and not is_cpu else method
     # The torch method works in float64.
     if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)):
@@ -90,7 +89,9 @@ def hessian_product(method: str, problem: Problem, vector: Tensor) -> Tensor:
         labels=problem.labels,
         vector=vector,
     )
-    return solve(method, product)[0].view(scores.shape)  # type: ignore[no-any-return]
+    found: Tensor = solve(method, product)[0]
+    # Forward mode refuses a Function whose result is a view.
+    return found if found.shape == scores.shape else found.view(scores.shape)
 
 
 def _of_log_prob(of_f: Callable[..., Tensor], problem: Problem, *vectors: Tensor) -> Tensor:

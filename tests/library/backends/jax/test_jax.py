@@ -159,7 +159,7 @@ def test_subnormals_are_kept_under_jit():
 
 
 def test_the_lowering_for_accelerators():
-    call = primitive.Call("logsumexp_k", "auto", True, (2, 0.5))
+    call = primitive.Call("logsumexp_k", "auto", True, (2, 0.5, 0.0))
     found = jax.jit(partial(primitive._call_back, call=call))(SINGLE)
     assert_close(found, logesp.logsumexp_k(SCORES, 2, 0.5, return_grad=True))
 
