@@ -60,7 +60,7 @@ pyarrow.parquet.write_table(pyarrow.table({"logits": [[1.5, 2.5]]}), "lists")
         "logesp eval scores --k 1",
     ),
     "report": (f"import shutil; shutil.copytree({str(ROOT / 'reports')!r}, 'reports')", "logesp report"),
-    "search": ("import hypothesis", "logesp verify --search 3 --method fft"),
+    "search": ("import logesp", "logesp verify --search 3 --method fft"),
     "bench": (
         r"""
 open("ours.py", "w").write("import logesp\ndef f(s, k, tau):\n    return logesp.logsumexp_k(s, k, tau)\n")

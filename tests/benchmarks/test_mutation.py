@@ -13,7 +13,7 @@ from logesp_verify.judging.quantities import F
 @pytest.fixture
 def mutation(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2])
-    return importlib.import_module("benchmarks.mutation")
+    return importlib.import_module("benchmarks.mutation.regions")
 
 
 def test_the_default_run_catches_99_of_100(mutation):

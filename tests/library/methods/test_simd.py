@@ -171,9 +171,7 @@ def test_verify_has_cases_on_both_sides_of_each_hand_over():
     shapes, single = {*plan.SHORT_HAND_OVERS, *plan.PAST_SHORT}, np.dtype("float32")
     for goal in (Goal.F, Goal.LOSS, Goal.HESSIAN, Goal.DRAW):
         met = {
-            frozenset(
-                id(regimes.chain(goal, *shape, False, single)[0]) for shape in ((n, k), neighbour)
-            )
+            frozenset(id(regimes.chain(goal, *shape, False, single)[0]) for shape in ((n, k), neighbour))
             for n, k in shapes
             for neighbour in shapes & {(n + 1, k), (n, k + 1)}
         }

@@ -17,7 +17,7 @@ def test_a_family_exists_at_every_shape_and_temperature(family, dtype):
         for tau in (1.7e308, 1.0, 5e-324, 0.0):
             scores = generate(family, n, k, tau, dtype)
             assert (scores.shape[1], scores.dtype) == (n, dtype)
-            assert family in ("masks", "masked", "special", "groups") or np.isfinite(scores).all()
+            assert family in ("masks", "masked", "placed_masks", "special", "groups") or np.isfinite(scores).all()
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -6,7 +6,7 @@ import pytest
 
 from logesp_verify.reference import cache, exact, exact_loss, logsumexp
 
-ROW = np.append(np.random.default_rng(0).normal(size=100), -np.inf)
+ROW = np.append(np.random.default_rng(0).normal(size=200), -np.inf)
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +65,7 @@ def test_an_unusable_folder_means_no_cache(folder, monkeypatch):
     assert_same(exact(ROW, 5, 1), exact(ROW, 5, 1, cache=False))
 
 
-@pytest.mark.parametrize(("limit", "size"), [("SHARD_BYTES", 2000), ("SHARD_ENTRIES", 1)])
+@pytest.mark.parametrize(("limit", "size"), [("SHARD_BYTES", 4000), ("SHARD_ENTRIES", 1)])
 def test_old_entries_make_room_and_other_files_stay(folder, monkeypatch, limit, size):
     monkeypatch.setattr(cache, limit, size)
     exact(ROW, 5, 1)

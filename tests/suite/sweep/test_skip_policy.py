@@ -29,7 +29,7 @@ def test_slow_work_is_left_out_and_fast_work_is_not(seconds_per_step):
     forecast = Forecast()
     sweep = Sweep([Candidate("mine", "outside", {"F": None}, work=forecast.work)], plan.Selection(), True)
     tried, seconds = [], []
-    for case, _, _, optional, _ in sweep.checks:
+    for case, _, _, optional, *_ in sweep.checks:
         if case.k and not sweep.policies["mine"].skipped(case, optional):
             tried.append(case)
             seconds.append(seconds_per_step * case.rows * case.n * case.k)

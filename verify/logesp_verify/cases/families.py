@@ -12,6 +12,8 @@ from logesp_verify.cases.arguments import Array
 
 #: The most distinct numbers in a pooled draw.
 POOL = 48
+#: The same in the families that have the most cases.
+SMALL_POOL = 8
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Draw:
     def normal(self) -> Array:
         return self.rng.standard_normal(self.n)
 
-    def pooled(self, count: int) -> Array:
+    def pooled(self, count: int, pool: int = POOL) -> Array:
         """Normal numbers. Many are drawn from a pool, since the reference pays for each distinct score."""
         if count <= POOL:
             return self.rng.standard_normal(count)
-        return self.rng.choice(self.rng.standard_normal(POOL), count)
+        return self.rng.choice(self.rng.standard_normal(pool), count)
 
     def scatter(self, row: Array, count: int, value: float | Array) -> Array:
         """``row`` with ``value`` at ``count`` random places, or as near that count as fits."""
@@ -212,10 +214,11 @@ def tau_scale(d: Draw) -> Rows:
     sides = []
     for count in (d.k, d.n - d.k):
         few = d.rng.uniform(0.25, 1.25, min(count, 3))
-        sides.append(np.concatenate([few, math.log(count + 1) + d.pooled(count - len(few))]))
+        sides.append(np.concatenate([few, math.log(count + 1) + d.pooled(count - len(few), SMALL_POOL)]))
     yield d.gap * d.rng.permutation(np.concatenate([sides[0], -sides[1]]))
-    yield d.gap * d.pooled(d.n)
-    yield d.gap * max(d.k, 5) * d.pooled(d.n)
+    if d.n <= 10 * POOL:
+        yield d.gap * d.pooled(d.n, SMALL_POOL)
+    yield d.gap * max(d.k, 5) * d.pooled(d.n, SMALL_POOL)
 
 
 def logits(d: Draw) -> Rows:
@@ -256,6 +259,36 @@ def masked(d: Draw) -> Rows:
     yield np.where(np.arange(d.n) < count, -np.inf, d.normal())
 
 
+def _placed(d: Draw, count: int, values: Array | float) -> Rows:
+    """So many of the values: at the start, at the end, in whole blocks of 32, and in stripes."""
+    places = np.arange(d.n)
+    for order in (places, -places, places // 32 % 2 == 0, (places + 1) % 32):
+        row = d.scatter(d.pooled(d.n, SMALL_POOL), min(d.n, 6), 1 + d.pooled(min(d.n, 6)) / 2)
+        row[np.argsort(order, kind="stable")[:count]] = values
+        yield row * (d.gap if d.tau else 1)
+
+
+def placed_masks(d: Draw) -> Rows:
+    return _placed(d, (d.n - d.k) * int(d.rng.integers(1, 4)) // 3, -np.inf)
+
+
+def placed_ties(d: Draw) -> Rows:
+    """The ties span the k-th place."""
+    return _placed(d, min(d.k + int(d.rng.choice([1, 20, 70])), d.n), 1.5)
+
+
+def placed_largest(d: Draw) -> Rows:
+    count = min(d.k + int(d.rng.integers(2)) * (d.k + 1), d.n)
+    return _placed(d, count, d.rng.choice([3, 100, 1000]) + d.pooled(count, SMALL_POOL))
+
+
+def two_levels(d: Draw) -> Rows:
+    """Two runs of ties, so far apart that a sum of both keeps only some digits of the lower weights."""
+    for share in (0.36, 0.5, 0.48, 0.5, 0.64):
+        depth = -math.log(np.finfo(d.dtype).eps) * d.rng.uniform(0.5, 1)
+        yield np.where(np.arange(d.n) < share * d.n, depth * d.gap, 0)
+
+
 FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "normal": normal,
     "confident": confident,
@@ -280,6 +313,10 @@ FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "logits": logits,
     "ordinary": ordinary,
     "masked": masked,
+    "placed_masks": placed_masks,
+    "placed_ties": placed_ties,
+    "placed_largest": placed_largest,
+    "two_levels": two_levels,
 }
 
 

@@ -49,6 +49,8 @@ class PlannedCase(NamedTuple):
     every_quantity: bool
     #: Whether a slow method may be spared it, to keep the run short.
     optional: bool = False
+    #: Whether the slow methods too are called in the other ways.
+    ways: bool = False
 
 
 class Block(NamedTuple):
@@ -82,18 +84,23 @@ SHORT_HAND_OVERS = (
 #: The shortest rows that simd takes one at a time; k either side of 5 and 10, where it changes algorithm.
 PAST_SHORT = ((256, 10), (257, 1), (257, 10), (257, 11), (263, 5), (264, 6), (260, 130), (289, 288))
 LONG = ((511, 10), (512, 11), (1023, 5), (1025, 1), (2000, 5), (300, 150))
+#: A shape for each of simd's regimes: lanes, negated and packed; a tail in one chunk and in two; any k.
+REGIMES = ((70, 3), (70, 64), (120, 30), (330, 3), (4200, 8), (330, 40), (330, 322))
+PLACED = ("placed_masks", "placed_ties", "placed_largest")
 CLOSED_FORMS = ("all_tied", "groups", "progression")
 
 #: Several copies of a batch are held at once.
 MAX_BATCH_SCORES = 2**27
 #: The laws cost seven more calls, so a covering case with more scores than this is spared them.
 MAX_LAW_SCORES = 2000
+#: The slow methods are called in the other ways on one case in this many.
+WAYS_THINNING = 48
 
 #: A block's place is part of its seed, so inserting one deals new cases to all that follow it.
 BLOCKS = (
-    Block((ORDINARY,), EVERYDAY_SHAPES, 2),
-    Block(tuple(FAMILIES), SMALL, 1),
-    Block(tuple(FAMILIES), SEAMS, 0.5),
+    Block((ORDINARY,), EVERYDAY_SHAPES, 2, thinning=12),
+    Block(tuple(FAMILIES), SMALL, 1, thinning=4),
+    Block(tuple(FAMILIES), SEAMS, 0.15),
     Block(("normal", "tau_gaps", "masks"), LONG, 0),
     Block(("normal",), ((20, 10), (21, 10)), 0),  # seams too, but dear to enumerate
     Block(("strided",), ((300, 5), (160, 10), (320, 10), (800, 2)), 0),
@@ -113,6 +120,9 @@ BLOCKS = (
     Block(tuple(FAMILIES), PAST_SHORT, 0.25, thinning=2, optional=True),
     Block(("all_tied",), ((160, 80), (161, 71), (200, 39), (256, 30)), 0, thinning=1),  # its largest sums
     Block(("kth_gap",), ((300, 5), (300, 11), (400, 200), (2000, 700)), 1, thinning=1, optional=True),
+    Block(PLACED, REGIMES, 1, thinning=1, optional=True),
+    Block(("two_levels",), ((256, 4), (256, 6), (256, 8), (256, 250), (300, 6), (300, 30)), 1, 1, True),
+    Block(tuple(FAMILIES), SEAMS, 0.2, optional=True),
 )
 FULL_BLOCKS = (
     *BLOCKS,
@@ -136,7 +146,7 @@ def planned_cases(selection: Selection) -> Iterator[PlannedCase]:
         check_order(max(ks), n)
         dtypes = selection.dtypes or [working_dtype(sample.scores.dtype)]
         for k, tau, dtype in itertools.product(ks, taus, dtypes):
-            yield PlannedCase(Case(sample, n, k, tau, dtype), True, True)
+            yield PlannedCase(Case(sample, n, k, tau, dtype), True, True, ways=True)
             if sample.labels is not None:
                 yield PlannedCase(Case(sample, n, k, tau, dtype, own_labels=True), True, True)
         return
@@ -147,7 +157,8 @@ def planned_cases(selection: Selection) -> Iterator[PlannedCase]:
         for i, (family, tau, (n, k)) in enumerate(_deal(block, taus, [place, selection.seed])):
             for j, (dtype, batch) in enumerate(itertools.product(dtypes, batches)):
                 case, turn = Case(family, n, k, tau, dtype, batch, selection.seed), (i + j) % block.thinning
-                yield PlannedCase(case, turn == 0, turn == block.thinning - 1, block.optional)
+                ways = bool(selection.ns and selection.ks) or (i + j) % WAYS_THINNING == block.thinning - 1
+                yield PlannedCase(case, turn == 0, turn == block.thinning - 1, block.optional, ways)
     sizes_chosen = selection.ns or selection.ks or selection.batches
     if not sizes_chosen and covering.FAMILY in (selection.families or FAMILIES):
         for i, (case, essential) in enumerate(

@@ -24,7 +24,9 @@ def subset_of(row: Array, k: int, tau: float, kind: str, rng: np.random.Generato
             keys += tau * rng.gumbel(size=len(row))
     elif kind == "random":
         keys = np.where(keys > -np.inf, rng.random(len(row)), -1.0)
-    ranked = np.lexsort((rng.random(len(row)), keys if kind == "smallest" else -keys))
+    keys, last = keys if kind == "smallest" else -keys, min(k, len(row) - 1)
+    leading = np.flatnonzero(~(keys > np.partition(keys, last)[last]))  # Only these need be ranked.
+    ranked = leading[np.lexsort((rng.random(len(row))[leading], keys[leading]))]
     if kind == "one swap" and 0 < k < len(row):
         ranked[[k - 1, k]] = ranked[[k, k - 1]]
     chosen = np.zeros(len(row), np.bool_)

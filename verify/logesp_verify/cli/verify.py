@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     from logesp_verify.judging.candidate import Candidate
     from logesp_verify.search.document import SearchDocument
     from logesp_verify.sweep.document import VerifyDocument
+    from logesp_verify.sweep.run import Record
 
 #: The JSON document, and how to render it as text.
 Findings: TypeAlias = "tuple[VerifyDocument | SearchDocument, Callable[[], str]]"
@@ -100,14 +100,20 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _sweep(arguments: argparse.Namespace, candidates: "list[Candidate]", selection: "Selection") -> Findings:
-    from logesp_verify.sweep import summary
-    from logesp_verify.sweep.render import render
+    from logesp_verify.sweep import schedule, summary
+    from logesp_verify.sweep.render import early_verdicts, render
     from logesp_verify.sweep.run import Sweep
 
     start = time.perf_counter()
     sweep = Sweep(candidates, selection, named=bool(arguments.method))
-    with progress(sweep.checks, "Verifying") as checks:
-        records = list(sweep.run(checks))
+    parts = schedule.parts_of(sweep)
+
+    def announce(records: "list[Record]") -> None:
+        for line in early_verdicts(sweep, records):
+            print(f"{time.perf_counter() - start:3.0f} s  {line}", file=sys.stderr)
+
+    with progress(parts, "Verifying") as steps:
+        records = schedule.records_of(sweep, parts, steps, announce)
     command = shlex.join(["logesp", *arguments.argv])
     document, verdicts = summary.summarise(sweep, records, command, start, options.terms(arguments))
     return document, partial(render, document, sys.stdout.isatty(), verdicts, has_map=bool(sweep.survey))
@@ -119,8 +125,9 @@ def _search(arguments: argparse.Namespace, candidates: "list[Candidate]", select
 
     usual = [each for each in candidates if each.kind != "baseline" and not each.compiles_each_shape]
     searched = candidates if arguments.method else usual
-    with progress(run.searches(searched, selection), "Searching") as searches:
-        results = run.run_all(searches, selection, arguments.search)
+    planned = run.searches(searched, selection)
+    with progress(planned, "Searching") as steps:
+        results = [result for _, result in zip(steps, run.run_all(planned, arguments.search), strict=True)]
     terms = {
         name: value for name in ("tol", "torch", "jax", "value_only") if (value := getattr(arguments, name))
     }
@@ -137,8 +144,6 @@ def _check_search(arguments: argparse.Namespace) -> None:
         raise UsageError(
             "--search draws its own rows, and cannot go with --scores, --family, --batch or --full"
         )
-    elif find_spec("hypothesis") is None:
-        raise options.missing_extra("--search", "hypothesis", "search")
     elif arguments.k and arguments.n:
         check_order(min(arguments.k), max(arguments.n))
 

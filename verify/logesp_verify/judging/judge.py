@@ -4,17 +4,19 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
-from logesp_verify.cases.arguments import Answer, Arguments, Array, same_bits
+from logesp_verify.cases.arguments import Answer, Arguments, Array
 from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import BadCall, Candidate
 from logesp_verify.judging.laws import BrokenLaw, Subject, broken_laws
 from logesp_verify.judging.problem import Problem
 from logesp_verify.judging.quantities import F, Quantity
 from logesp_verify.judging.tolerance import RELATIVE_MEASURES
+from logesp_verify.judging.ways import in_other_ways
 from logesp_verify.support.records import Bound
 
 Verdict: TypeAlias = Literal["passed", "failed", "refused", "left_out", "declined"]
@@ -60,8 +62,8 @@ class Outcome:
         return math.inf if self.verdict == "failed" and largest <= 1 else largest
 
 
-def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
-    """Hold the candidate to its bound, with and without the gradient, and then to the laws."""
+def judge(candidate: Candidate, problem: Problem, laws: bool = True, ways: bool = False) -> Outcome:
+    """Hold the candidate to its bound, however it is called, and then to the laws."""
     if problem.form != candidate.form:
         if (restated := forms.restated(problem, candidate.form)) is None:
             return Outcome("left_out", forms.NOT_HELD)
@@ -69,12 +71,15 @@ def judge(candidate: Candidate, problem: Problem, laws: bool = True) -> Outcome:
     problem, bounds = on_its_terms(candidate, problem)
     quantity = problem.quantity
     errors: dict[str, Error] = {}
+    measured: dict[int, tuple[bytes, bytes]] = {}
+    calls = ((context, call, problem) for context, call in _calls(candidate, problem))
     try:
-        for context, call in _calls(candidate, problem):
-            _measure(problem, call(), bounds, errors)
+        for context, call, answered in chain(calls, in_other_ways(candidate, problem) if ways else ()):
+            _measure(answered, _answer(call, context), bounds, errors, measured)
             measure, worst = max(errors.items(), key=lambda item: item[1].excess)
             if worst.excess > 1:
                 symptom = "nonfinite" if math.isinf(worst.units) else "error"
+                symptom = symptom if answered is problem else "way"
                 return Outcome(
                     "failed",
                     _describe(measure, worst) + context,
@@ -138,12 +143,7 @@ def _bound(candidate: Candidate, quantity: Quantity, scores: Array, k: int) -> B
 def checked_call(candidate: Candidate, quantity: Quantity, arguments: Arguments, want_grad: bool) -> Answer:
     """The candidate's answer, checked for everything but accuracy."""
     arrays = [array.copy() for array in arguments.arrays]
-    try:
-        value, grad = candidate.functions[quantity.name](*arrays, *arguments.numbers, want_grad)
-    except BadCall:
-        raise
-    except Exception as error:
-        raise BadCall(f"raised {type(error).__name__}: {error}", "exception") from error
+    value, grad = _answer(partial(candidate.functions[quantity.name], *arrays, *arguments.numbers, want_grad))
     if not arguments.holds(arrays):
         raise BadCall("wrote to its input", "write")
     scores = arguments.scores
@@ -155,6 +155,15 @@ def checked_call(candidate: Candidate, quantity: Quantity, arguments: Arguments,
     return value, grad if want_grad else None
 
 
+def _answer(call: Callable[[], Answer], context: str = "") -> Answer:
+    try:
+        return call()
+    except BadCall:
+        raise
+    except Exception as error:
+        raise BadCall(f"raised {type(error).__name__}: {error}{context}", "exception") from error
+
+
 def _check_form(what: str, result: object, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(result, np.ndarray):
         raise BadCall(f"its {what} is of type {type(result).__name__}, not a NumPy array")
@@ -164,16 +173,27 @@ def _check_form(what: str, result: object, shape: tuple[int, ...], dtype: np.dty
         raise BadCall(f"its {what} has dtype {result.dtype}, not {dtype}")
 
 
-def _measure(problem: Problem, answer: Answer, bounds: dict[str, float], worst: dict[str, Error]) -> None:
-    """Raise the entries of ``worst`` to this answer's errors."""
+def _measure(
+    problem: Problem,
+    answer: Answer,
+    bounds: dict[str, float],
+    worst: dict[str, Error],
+    measured: dict[int, tuple[bytes, bytes]],
+) -> None:
+    """Raise the entries of ``worst`` to this answer's errors.
+
+    A row that comes again usually gets the same bits, so ``measured`` keeps the last ones of each.
+    """
     (value, grad), (scores, k, *_) = answer, problem.arguments
-    measured: dict[int, int] = {}
     for row, entry in enumerate(problem.solved_by):
-        # A repeated row usually gets the same answer, which need not be measured again.
-        first = measured.setdefault(entry, row)
-        if first != row and all(part is None or same_bits(part[row], part[first]) for part in answer):
-            continue
         own_grad = None if grad is None else grad[row]
+        bits, before = (
+            (value[row].tobytes(), b"" if grad is None else grad[row].tobytes()),
+            measured.get(entry),
+        )
+        if before and before[0] == bits[0] and (grad is None or before[1] == bits[1]):
+            continue
+        measured[entry] = bits
         found = problem.quantity.errors(problem.exact[entry], value[row], own_grad, scores.dtype, k)
         for measure, size in found.items():
             if measure in bounds and (measure not in worst or size > worst[measure].units):

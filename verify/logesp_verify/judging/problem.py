@@ -60,7 +60,8 @@ def pose(
     else:
         arguments, sources = quantity.pose(scores, k, tau)
     batch = None if quantity.is_random else batch
-    order = shuffled(len(sources), batch or len(sources))
+    # A batch is there for its size, so it takes no more of the reference than its scores do.
+    order = shuffled(min(len(sources), len(scores)), batch) if batch else np.arange(len(sources))
     rows = [arguments.of_row(row) for row in range(order.max() + 1)]
     seconds = sum(quantity.exact_seconds(*row) for row in rows)
     if seconds > max_seconds:

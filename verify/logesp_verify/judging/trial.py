@@ -48,11 +48,12 @@ class Trial(NamedTuple):
         quantity, rows = forms.in_form(self.quantity, self.form), range(len(self.arguments.scores))
         return [quantity.exact(*self.arguments.of_row(row), cache=False) for row in rows]
 
-    def put_to(self, candidate: Candidate) -> Outcome:
+    def put_to(self, candidate: Candidate, exact: list[Any] | None = None) -> Outcome:
+        """Against the reference, unless other answers are given."""
         if refusal := candidate.refusal(self.n, self.arguments.k):
             return Outcome("refused", refusal)
         try:
-            exact = self.exact()
+            exact = exact or self.exact()
         except DECLINED as error:
             return Outcome("declined", str(error))
         quantity, rows = forms.in_form(self.quantity, self.form), [*range(len(exact))]

@@ -1,6 +1,7 @@
 """Reduce a row to its active scores: those whose place among the k is in doubt."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from gmpy2 import mpfr
@@ -45,13 +46,21 @@ class ActiveSet:
 
 def active_set_of(scores: Floats, k: int, tau: float, *, times: int = 1) -> ActiveSet:
     """The active set at the temperature `times`·`tau`, in a row with k ≥ 1 unmasked scores and no NaN."""
+    return _remembered(scores.tobytes(), k, tau, times)
+
+
+# The cost is asked for before the answer, and several quantities ask about one row in turn.
+@lru_cache(maxsize=8)
+def _remembered(row: bytes, k: int, tau: float, times: int) -> ActiveSet:
+    scores = np.frombuffer(row)
     centre = float(np.partition(scores, -k)[-k])
     members = scores == centre
     if np.isfinite(centre):
         with np.errstate(over="ignore"):
             members = np.isfinite(scores) & (np.abs(scores - centre) <= REACH * times * tau)
     certain = (scores > centre) & ~members
-    negated, group, counts = np.unique(-scores[members], return_inverse=True, return_counts=True)
+    negated, counts = np.unique(active := -scores[members], return_counts=True)
+    group = negated.searchsorted(active)
     with precision(EXACT_BITS):
         temperature = mpfr(tau) * times
     return ActiveSet(-negated, counts, k - int(certain.sum()), centre, temperature, certain, members, group)

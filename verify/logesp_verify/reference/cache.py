@@ -17,12 +17,12 @@ from logesp_verify.reference.result import Exact, Floats
 from logesp_verify.support.atomic import write_atomically
 
 VERSION = 1  # raise it whenever an answer or the layout of an entry changes
-WORTH_KEEPING_SECONDS = 2e-3
-SECONDS_PER_SCORE = 2e-7  # hashing and moving an entry's bytes
+WORTH_KEEPING_SECONDS = 5e-3
+SECONDS_PER_SCORE = 2e-6  # what an entry must save for the room that it takes
 
 # The first hex digit of a key names one of 16 shards, so that a write has only one to tidy.
-SHARD_BYTES = 32 * 2**20
-SHARD_ENTRIES = 512
+SHARD_BYTES = 3 * 2**20
+SHARD_ENTRIES = 128
 SUFFIX = ".exact"
 
 

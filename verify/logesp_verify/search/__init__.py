@@ -1,7 +1,7 @@
-"""Search for the worst input with hypothesis. See docs/verification.md.
+"""Search for the worst input. See docs/verification.md.
 
-``strategies`` draws a trial, ``run`` steers towards large errors, and
-``render`` prints it as a test that calls `assert_holds`.
+``recipes`` draws and changes the inputs, ``run`` climbs towards large errors with the help of ``steering``,
+and ``render`` prints a failure as a test that calls `assert_holds`.
 """
 
 from logesp_verify.search.assertion import assert_holds

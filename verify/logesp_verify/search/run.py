@@ -1,19 +1,15 @@
-"""Steer hypothesis towards a candidate's largest error, and shrink a failure."""
+"""Climb towards a candidate's largest error, and shrink a failure."""
 
-import itertools
 import math
-import sys
-import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 from typing import Any
 
-import hypothesis
-from hypothesis.configuration import set_hypothesis_home_dir
-
+from logesp_verify.cases.arguments import Arguments
 from logesp_verify.cases.plan import Selection
 from logesp_verify.judging import forms
 from logesp_verify.judging.candidate import Candidate
@@ -21,80 +17,123 @@ from logesp_verify.judging.judge import Error, Outcome
 from logesp_verify.judging.quantities import BY_NAME, QUANTITIES, Quantity
 from logesp_verify.judging.trial import Trial, shrunk
 from logesp_verify.search.document import Failure, SearchDocument, SearchEntry, Worst
-from logesp_verify.search.strategies import ordinary_trials, trials
+from logesp_verify.search.recipes import Recipe, Recipes
+from logesp_verify.search.steering import estimate
 from logesp_verify.support import machine
+from logesp_verify.support.processes import process_count, shared
 from logesp_verify.sweep.document import Status
+from logesp_verify.sweep.run import DEFAULT_METHOD
 
-#: The search is a series of rounds, each seeded afresh, so the clock only decides where it ends.
-_ROUND = hypothesis.settings(
-    max_examples=1000,
-    database=None,
-    deadline=None,
-    derandomize=False,
-    suppress_health_check=list(hypothesis.HealthCheck),
-    verbosity=hypothesis.Verbosity.quiet,
-    phases=[hypothesis.Phase.generate, hypothesis.Phase.target],
-)
+#: A climb starts from the worst of so many fresh inputs; or, this often, from the worst that is known.
+STARTS, RETURNS = 200, 0.2
+#: It ends after so many steps without a new height, and up to so many more if it is near the greatest.
+PATIENCE, EXTRA_PATIENCE = 20, 180
+#: Rounding makes the ground rough, so a step down is taken with the ratio of the errors to this power.
+COLDNESS = 6
 #: How many more ordinary trials follow the first that fails.
 FURTHER_TRIALS = 100
-
-
-class _Stop(BaseException):
-    """Not an Exception, so that hypothesis lets it through."""
 
 
 @dataclass
 class Search:
     candidate: Candidate
     quantity: Quantity
-    #: Its part of the whole search's time.
-    share: float
+    selection: Selection
     counts: Counter[str] = field(default_factory=Counter)
     worst: dict[str, tuple[Error, Trial]] = field(default_factory=dict)
     failure: tuple[Trial, Outcome] | None = None
-    #: The trials that are left, once one has failed.
-    _left: float = math.inf
+    #: By dtype and measure, the highest recipe and its errors.
+    _peaks: dict[tuple[str, str], tuple[dict[str, float], Recipe]] = field(default_factory=dict)
 
-    def run(self, selection: Selection, seconds: float, clock: Callable[[], float]) -> None:
+    def run(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> SearchEntry:
         """The first failure is often an edge case, so the search then goes on among ordinary scores."""
-        deadline, found = math.inf, []
-
-        def attempt(trial: Trial) -> None:
-            nonlocal deadline
-            if clock() > deadline or self._left <= 0:
-                raise _Stop
-            arguments, is_held = forms.converted(trial.arguments, self.candidate.form)
-            hypothesis.assume(is_held.all())
-            trial = Trial(trial.quantity, arguments, self.candidate.form)
-            self._record(trial, outcome := trial.put_to(self.candidate))
-            if deadline == math.inf:  # The first call may have compiled.
-                deadline = clock() + seconds
-            self._left -= 1
-            if outcome.verdict == "failed":
-                found.append((trial, outcome))
-                self._left = min(self._left, further if math.isfinite(outcome.excess) else 0)
-            for measure, error in outcome.errors.items():
-                hypothesis.target(min(error.excess, sys.float_info.max), label=measure)
-
-        for strategy, further in ((trials, 0), (ordinary_trials, FURTHER_TRIALS)):  # noqa: B007
-            self._left, found = math.inf, []
-            with suppress(_Stop, hypothesis.errors.Unsatisfiable):
-                for turn in itertools.count():
-                    test = hypothesis.given(strategy(self.quantity, selection))(attempt)
-                    hypothesis.seed(f"{selection.seed} {turn}")(_ROUND(test))()
-            if not found:
+        recipes, deadline = Recipes(self.quantity, self.selection), math.inf
+        for _ in (steps := self._steps(recipes)):
+            deadline = clock() + seconds if deadline == math.inf else deadline  # The first may have compiled.
+            if clock() > deadline:
                 break
-            self.failure = max(found, key=lambda failure: failure[1].excess)
+        steps.close()
         if self.failure:
-            self.failure = shrunk(*self.failure, self.candidate, bool(selection.ns), bool(selection.ks))
+            keeps = bool(self.selection.ns), bool(self.selection.ks)
+            self.failure = shrunk(*self.failure, self.candidate, *keeps)
+        return self._result()
 
-    def _record(self, trial: Trial, outcome: Outcome) -> None:
+    def _steps(self, recipes: Recipes) -> Generator[None]:
+        while not self.failure:
+            yield from self._climb(recipes)
+        first, self.failure, left = self.failure, None, math.inf
+        try:
+            for _ in range(FURTHER_TRIALS**2):
+                if (left := left - 1) < 0 or self._is_gross():
+                    break
+                if arguments := recipes.ordinary():
+                    self._try(arguments)
+                    left = min(left, FURTHER_TRIALS) if self.failure else left
+                    yield
+        finally:
+            self.failure = self.failure or first
+
+    def _climb(self, recipes: Recipes) -> Iterator[None]:
+        """Metropolis's walk on one measure of the error, in one dtype."""
+        random, dtype = recipes.random, recipes.dtype()
+        starts = [peak for (own, _), peak in self._peaks.items() if own == dtype]
+        if not starts or random.random() > RETURNS:
+            starts = []
+            for recipe in (recipes.fresh(dtype) for _ in range(STARTS)):
+                starts.append((self._try(recipes.arguments(recipe)), recipe))
+                yield
+                if self.failure:
+                    return
+        if not self.worst:
+            return
+        measure = random.choice(sorted(self.worst))
+        errors, recipe = max(starts, key=lambda start: start[0].get(measure, 0.0))
+        peak = self._peaks.setdefault((dtype, measure), (errors, recipe))[0].get(measure, 0.0)
+        here = height = errors.get(measure, 0.0)
+        idle = 0
+        while (
+            idle < PATIENCE + EXTRA_PATIENCE * (height / peak if height < peak else 1)
+            and not self._is_gross()
+        ):
+            errors = self._try(recipes.arguments(step := recipes.changed(recipe)))
+            reached = errors.get(measure, 0.0)
+            if reached >= here * random.random() ** (1 / COLDNESS):
+                recipe, here = step, reached
+            if reached > peak:
+                self._peaks[dtype, measure], peak = (errors, step), reached
+            height, idle = max(height, reached), 0 if reached > 1.01 * height else idle + 1
+            yield
+
+    def _is_gross(self) -> bool:
+        """Whether it has failed in a way that no error measures, as by hanging."""
+        return self.failure is not None and math.isinf(self.failure[1].excess)
+
+    def _try(self, arguments: Arguments) -> dict[str, float]:
+        """Each error over its bound. Only what the reference has confirmed is recorded."""
+        arguments, is_held = forms.converted(arguments, self.candidate.form)
+        if not is_held.all():
+            return {}
+        trial = Trial(self.quantity, arguments, self.candidate.form)
+        guess = estimate(trial)
+        outcome = trial.put_to(self.candidate, None if guess is None else [guess])
+        if guess is not None and (outcome.verdict == "failed" or self._records_in(outcome)):
+            outcome = trial.put_to(self.candidate)
         self.counts[outcome.verdict] += 1
-        for measure, error in outcome.errors.items():
-            if measure not in self.worst or error.excess > self.worst[measure][0].excess:
-                self.worst[measure] = error, trial
+        self.worst |= {measure: (outcome.errors[measure], trial) for measure in self._records_in(outcome)}
+        if outcome.verdict == "failed" and (not self.failure or outcome.excess > self.failure[1].excess):
+            self.failure = trial, outcome
+        return {measure: error.excess for measure, error in outcome.errors.items()}
 
-    def result(self) -> SearchEntry:
+    def _records_in(self, outcome: Outcome) -> list[str]:
+        """The measures whose error is the largest so far."""
+        errors = outcome.errors.items()
+        return [
+            name
+            for name, error in errors
+            if name not in self.worst or error.excess > self.worst[name][0].excess
+        ]
+
+    def _result(self) -> SearchEntry:
         worst = {
             measure: Worst(error.units, error.bound, trial.keywords())
             for measure, (error, trial) in self.worst.items()
@@ -104,32 +143,24 @@ class Search:
 
 
 def searches(candidates: Sequence[Candidate], selection: Selection) -> list[Search]:
-    """One for each quantity that each candidate offers here."""
-    pairs = [
-        (candidate, BY_NAME[name])
-        for candidate in candidates
+    """One for each quantity that each candidate offers here. The default method's come first."""
+    return [
+        Search(candidate, BY_NAME[name], selection)
+        for candidate in sorted(candidates, key=lambda each: each.name != DEFAULT_METHOD)
         for name in selection.quantities or QUANTITIES
         if not candidate.unavailable and candidate.offers(BY_NAME[name])
     ]
-    return [Search(candidate, quantity, share=1 / len(pairs)) for candidate, quantity in pairs]
 
 
-def run_all(
-    planned: Iterable[Search],
-    selection: Selection,
-    seconds: float,
-    clock: Callable[[], float] = time.monotonic,
-) -> list[SearchEntry]:
-    results = []
-    with tempfile.TemporaryDirectory() as home:
-        set_hypothesis_home_dir(home)  # Or it leaves a folder wherever it is run.
-        try:
-            for search in planned:
-                search.run(selection, seconds * search.share, clock)
-                results.append(search.result())
-        finally:
-            set_hypothesis_home_dir(None)
-    return results
+def run_all(planned: Sequence[Search], seconds: float) -> Iterator[SearchEntry]:
+    """They share the seconds and the cores. Beside others, the default method gets half of the seconds."""
+    groups = [[*own] for _, own in groupby(planned, lambda each: each.candidate.name == DEFAULT_METHOD)]
+    for group in groups:
+        if any(each.candidate.kind == "outside" for each in group):  # Only this process can call those.
+            yield from (search.run(seconds / len(groups) / len(group)) for search in group)
+        else:
+            rounds = math.ceil(len(group) / process_count())
+            yield from shared([partial(search.run, seconds / len(groups) / rounds) for search in group])
 
 
 def document(

@@ -125,7 +125,7 @@ def example_of(sweep: Sweep, record: Record) -> tuple[Trial, Outcome] | None:
         pose(quantity, case.scores(), case.k, case.tau, batch=case.batch, labels=case.labels()),
     )
     problem = problem if candidate.form == "scores" else forms.restated(problem, candidate.form) or problem
-    if outcome.symptom == "law" or case.n > MAX_EXAMPLE_SCORES:
+    if outcome.symptom in ("law", "way") or case.n > MAX_EXAMPLE_SCORES:
         return None
     # The row that was seen to fail comes first.
     rows = sorted(range(len(problem.exact)), key=lambda row: problem.sources[row] != outcome.row)

@@ -8,13 +8,17 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from logesp_verify.cases.axes import AXES, REST, TAU, Axis, K, N
+from logesp_verify.judging.quantities import BY_NAME
 from logesp_verify.support.formatting import format_tau, number, printed
 from logesp_verify.sweep.document import Finding, ResultEntry, Span, VerifyDocument
+from logesp_verify.sweep.run import Record, Sweep
 from logesp_verify.sweep.table import LEGEND, error_table
 
 Verdicts: TypeAlias = dict[str, list[str]]
 
 MAX_FAILURES = 4
+#: A run of several methods with more cases than this gets one note in place of many.
+BRIEF_FROM = 5000
 UNCHECKED = {"refused": "refused", "left_out": "left out", "declined": "declined by the reference"}
 
 
@@ -35,8 +39,9 @@ def _draw(document: VerifyDocument, verdicts: Verdicts, has_map: bool, console: 
     if (tabled := others if has_map else document).results:
         console.print(LEGEND, style="dim")
         console.print(error_table(tabled))
-        console.print()
-    for note in (*_coverage(document), *_notes(document)):
+    # The whole plan leaves out cases as a matter of course, and the JSON lists them.
+    is_brief = sum(each.decides for each in document.candidates) > 1 and document.counts.passed > BRIEF_FROM
+    for note in [_brief_note(document)] if is_brief else [*_coverage(document), *_notes(document)]:
         console.print(note)
     for description, command in _failures(others):
         console.print(description, style="red")
@@ -45,6 +50,48 @@ def _draw(document: VerifyDocument, verdicts: Verdicts, has_map: bool, console: 
         for line in ("", *lines):
             console.print(line, soft_wrap=line.startswith("  "))
     console.print(_conclusion(document), style="bold green" if document.status == "passed" else "bold red")
+    if not verdicts and document.status != "nothing_checked":
+        console.print(_answer(document))
+
+
+def early_verdicts(sweep: Sweep, records: Sequence[Record]) -> Iterator[str]:
+    """A line for each candidate of a stage that has just ended."""
+    for candidate in filter(sweep.decides, sweep.candidates):
+        own = [r for r in records if r.candidate is candidate and r.outcome.verdict in ("passed", "failed")]
+        if not own:
+            continue
+        quantities = ", ".join(name for name in BY_NAME if name in {r.check.quantity.name for r in own})
+        failed = sum(record.outcome.verdict == "failed" for record in own)
+        verdict = f"failed {failed:,} of {len(own):,}" if failed else f"passed all {len(own):,}"
+        yield f"{candidate.name} {verdict} cases of {quantities}"
+
+
+def _answer(document: VerifyDocument) -> str:
+    """What is stable as τ falls, in one sentence."""
+    failing, sound, lowest_of_baselines = [], [], []
+    for each in document.candidates:
+        cells = [cell for result in document.results_of(each.name) for cell in result.by_tau]
+        highest_failed = max((cell.tau for cell in cells if cell.failed), default=None)
+        if not each.decides:
+            lowest_of_baselines += [highest_failed] if cells else []
+        elif highest_failed is not None:
+            failing.append(f"{each.name} first fails at τ = {format_tau(highest_failed)}")
+        elif any(cell.passed for cell in cells):
+            sound.append(each.name)
+    high, low = (format_tau(tau) for tau in (document.taus[0], document.taus[-1]))
+    where = f"at τ = {low}" if high == low else f"at every τ that was tried, from {high} down to {low}"
+    many = f"{'the other' if failing else 'All'} {len(sound)} methods hold"
+    clauses = [*failing, *[f"{many if len(sound) > 1 else f'{name} holds'} {where}" for name in sound[:1]]]
+    if lowest_of_baselines and None not in lowest_of_baselines:
+        tau = format_tau(min(each or 0.0 for each in lowest_of_baselines))
+        clauses.append(f"the textbook baselines have all failed by τ = {tau}, on ordinary scores")
+    return "; ".join(clauses) + "."
+
+
+def _brief_note(document: VerifyDocument) -> str:
+    absent = ", ".join(each.name for each in document.candidates if each.unavailable)
+    rest = "Slower methods get fewer cases, and sample's errors are standard deviations; --json has the rest."
+    return " ".join([*[*_coverage(document)][:1], *[f"Unavailable here: {absent}."] * bool(absent), rest])
 
 
 def _coverage(document: VerifyDocument) -> Iterator[str]:

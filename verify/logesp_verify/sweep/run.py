@@ -9,7 +9,7 @@ from logesp_verify.cases.case import Case
 from logesp_verify.cases.survey import Survey
 from logesp_verify.judging.candidate import Candidate
 from logesp_verify.judging.judge import Outcome, judge
-from logesp_verify.judging.problem import DECLINED, pose
+from logesp_verify.judging.problem import DECLINED, Problem, pose
 from logesp_verify.judging.quantities import BY_NAME, QUANTITIES, Quantity
 from logesp_verify.sweep.skip_policy import SkipPolicy, limit_within
 
@@ -26,7 +26,7 @@ class Budget(NamedTuple):
 
 
 BUDGET = Budget(
-    work=1e9,
+    work=2e8,
     all_optional=4e9,
     some_optional=1.3e9,
     outside_work=5e8,
@@ -43,6 +43,9 @@ FULL_BUDGET = Budget(
 )
 #: The method "jax" pads all NumPy rows up to this length to one shape.
 ONE_SHAPE_N = 32
+DEFAULT_METHOD = "simd"
+#: A row of more work than this is not called in the other ways.
+MAX_WAYS_WORK = 8e4
 
 
 class Check(NamedTuple):
@@ -52,6 +55,8 @@ class Check(NamedTuple):
     optional: bool = False
     #: Whether it is only for users' functions.
     is_survey: bool = False
+    #: Whether every method, and not only the default one, is also called in the other ways.
+    ways: bool = False
 
 
 class Record(NamedTuple):
@@ -63,12 +68,14 @@ class Record(NamedTuple):
 def checks_of(selection: plan.Selection, quantities: Sequence[Quantity]) -> list[Check]:
     """The work of a run, each check once. The first quantity is checked on every case."""
     checks: dict[tuple[Case, Quantity], Check] = {}
-    for case, laws, every_quantity, optional in plan.planned_cases(selection):
+    for case, laws, every_quantity, optional, ways in plan.planned_cases(selection):
         for quantity in quantities if every_quantity else quantities[:1]:
             if case.own_labels and not quantity.takes_labels:
                 continue
+            if quantity.is_random and case.batch and optional and not selection.full:
+                continue  # Draws are dear, and take no batch.
             if case.k >= quantity.lowest_k and (laws or (case, quantity) not in checks):
-                checks[case, quantity] = Check(case, quantity, laws, optional)
+                checks[case, quantity] = Check(case, quantity, laws, optional, ways=ways)
     return list(checks.values())
 
 
@@ -90,6 +97,7 @@ class Sweep:
         if outside:
             # The small cases come first, since their times forecast those of the large.
             self.checks.sort(key=lambda check: check.case.rows * check.case.n * (check.case.k + 1))
+        self._has_everyday = any(check.case.everyday for check in self.checks)
         self.budget = FULL_BUDGET if selection.full else BUDGET
         if selection.sample:
             self.budget = self.budget._replace(reference_seconds=math.inf)
@@ -109,8 +117,10 @@ class Sweep:
     def _policy(self, candidate: Candidate) -> SkipPolicy:
         if candidate.kind == "outside":
             return SkipPolicy(candidate, self.budget.outside_work, self.budget.outside_optional)
-        if candidate.compiles_each_shape and not (self.named or self.selection.full):
-            return SkipPolicy(candidate, self.budget.work, max_n=ONE_SHAPE_N)
+        if candidate.name != DEFAULT_METHOD and not (self.named or self.selection.full):
+            return SkipPolicy(
+                candidate, self.budget.work, 0, ONE_SHAPE_N if candidate.compiles_each_shape else math.inf
+            )
         # Derived quantities would otherwise take their share of the budget from the solver's own.
         offered = [check for check in self.checks if check.optional and candidate.offers(check.quantity)]
         optional = [check.case for check in [c for c in offered if not c.quantity.is_derived] or offered]
@@ -126,7 +136,7 @@ class Sweep:
     def everyday_only(self, candidate: Candidate) -> bool:
         """On the hard cases a baseline fails at every τ, which would hide where it is of use."""
         sizes_chosen = self.selection.ns or self.selection.ks
-        return not (self.decides(candidate) or sizes_chosen) and any(c.case.everyday for c in self.checks)
+        return not (self.decides(candidate) or sizes_chosen) and self._has_everyday
 
     def run(self, checks: Iterable[Check] | None = None) -> Iterator[Record]:
         """``checks`` may be a view of the sweep's own, such as one that shows progress."""
@@ -135,8 +145,18 @@ class Sweep:
         for check in self.checks if checks is None else checks:
             yield from self.run_check(check, available if check.case.everyday else unrestricted)
 
-    def run_check(self, check: Check, candidates: Sequence[Candidate]) -> Iterator[Record]:
-        case, quantity, laws, optional, is_survey = check
+    def pose(self, check: Check) -> Problem | Outcome:
+        """The problem, or the verdict that the reference declined it."""
+        case, seconds = check.case, self.budget.reference_seconds
+        try:
+            return pose(check.quantity, case.scores(), case.k, case.tau, seconds, case.batch, case.labels())
+        except DECLINED as error:
+            return Outcome("declined", str(error))
+
+    def run_check(
+        self, check: Check, candidates: Sequence[Candidate], posed: Problem | Outcome | None = None
+    ) -> Iterator[Record]:
+        case, quantity, laws, optional, is_survey, ways = check
         remaining = []
         for candidate in candidates:
             if not candidate.offers(quantity) or (is_survey and candidate.kind != "outside"):
@@ -149,18 +169,8 @@ class Sweep:
                 remaining.append(candidate)
         if not remaining:
             return
-        try:
-            problem = pose(
-                quantity,
-                case.scores(),
-                case.k,
-                case.tau,
-                self.budget.reference_seconds,
-                case.batch,
-                case.labels(),
-            )
-        except DECLINED as error:
-            yield from (Record(candidate, check, Outcome("declined", str(error))) for candidate in remaining)
+        if isinstance(problem := posed or self.pose(check), Outcome):
+            yield from (Record(candidate, check, problem) for candidate in remaining)
             return
         outcomes: dict[str, Outcome] = {}
         for candidate in remaining:
@@ -171,10 +181,11 @@ class Sweep:
                 else candidate.name
             )
             if code not in outcomes:
-                # The laws call at other k and τ, at which other people's code need not work.
-                outcomes[code] = judge(
-                    candidate, problem, laws and candidate.kind in ("method", "single_file")
-                )
+                # These call at other k and τ, and in other shapes, where other people's code need not work.
+                has_laws = laws and candidate.kind in ("method", "single_file")
+                has_ways = (ways or candidate.name == DEFAULT_METHOD) and candidate.kind == "method"
+                is_small = candidate.work(case.n, case.k) <= MAX_WAYS_WORK and not case.batch
+                outcomes[code] = judge(candidate, problem, has_laws, has_ways and is_small)
             outcome = outcomes[code]
             if outcome.verdict == "passed" and self.selection.sample and (why := problem.why_trivial):
                 outcome = Outcome("left_out", why)

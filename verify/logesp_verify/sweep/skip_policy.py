@@ -26,6 +26,7 @@ SURVEY_WORK = 2e9
 ALWAYS_TRIED = 15_000
 #: About how much dearer the shared array code is than a method's own kernel for F.
 SHARED_COST = 6
+_ONLY_IF_NAMED = Outcome("left_out", "it gets these cases only with --full, or when --method names it")
 
 
 class SkipPolicy:
@@ -54,8 +55,8 @@ class SkipPolicy:
             return Outcome("refused", refusal)
         if reason := self._would_hang(case):
             return Outcome("left_out", reason)
-        if case.n > self._max_n:
-            return Outcome("left_out", f"past n = {self._max_n} it is checked only when --method names it")
+        if case.n > self._max_n or (optional and not self._max_optional_work):
+            return _ONLY_IF_NAMED
         if self._candidate.kind == "outside" and case.rows * case.n * (case.k + 1) <= ALWAYS_TRIED:
             return None
         limit = min(

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.table import Table
 from rich.text import Text
 
-from logesp_verify.judging.quantities import BY_NAME
+from logesp_verify.judging.quantities import BY_NAME, F
 from logesp_verify.support.formatting import format_tau, short_exponent
 from logesp_verify.sweep.document import Cell, Part, ResultEntry, VerifyDocument, band_of, holds_down_to
 
@@ -15,10 +15,8 @@ EDGES = (30.0, 1.0, 0.01, 1e-6, 1e-30, 5e-324, 0.0)
 #: A longer name has a line to itself, above its value and gradient.
 MAX_NAME = 15
 LEGEND = (
-    "The worst error against mpmath at each temperature τ, in units: one unit is about what rounding alone "
-    'would cost. ! marks an error past its bound or another failure, and - nothing checked. "Error/bound" is '
-    'the error that is largest against its own bound, which may grow with n. "Holds" gives the τ, of '
-    "those tried, with no failure."
+    "The worst error against mpmath at each τ; one unit is about what rounding alone would cost. "
+    "! marks a failure, and - nothing checked. The last columns say at which τ nothing failed."
 )
 
 
@@ -31,7 +29,7 @@ def error_table(document: VerifyDocument) -> Table:
     table.add_column("τ down to" if is_banded else "τ", overflow="fold")
     for edge in columns:
         table.add_column(format_tau(edge), justify="right", min_width=5, no_wrap=True)
-    for heading in (" error/\nbound", *(f" holds in\n{dtype}" for dtype in dtypes)):
+    for heading in (" error/bound", *(f" {dtype}" for dtype in dtypes)):
         table.add_column(heading, justify="right", no_wrap=True)
 
     current = None
@@ -43,7 +41,7 @@ def error_table(document: VerifyDocument) -> Table:
             continue
         cells = [cell for result in results for cell in result.by_tau]
         measures = set[str]().union(*(result.measures(part) for result in results))
-        by_dtype = {result.dtype: result for result in results}
+        by_dtype = ([c for each in results if each.dtype == dtype for c in each.by_tau] for dtype in dtypes)
         table.add_row(
             name,
             *(
@@ -51,18 +49,25 @@ def error_table(document: VerifyDocument) -> Table:
                 for edge in columns
             ),
             _against_bound(results, measures),
-            *(holds(by_dtype[dtype].by_tau, part) if dtype in by_dtype else "-" for dtype in dtypes),
+            *(holds(own, part) for own in by_dtype),
         )
     return table
 
 
 def _rows(document: VerifyDocument) -> Iterator[tuple[str, str, list[ResultEntry], Part]]:
-    """Except for our methods, value and gradient stand apart: one may fail long before the other."""
-    for quantity in BY_NAME:
+    """Beside F, a quantity on which nothing failed takes one row, after those that take more."""
+    by_quantity = {name: [each for each in document.results if each.quantity == name] for name in BY_NAME}
+    is_sound = {
+        name: own and not any(each.counts.failed for each in own) for name, own in by_quantity.items()
+    }
+    short = [name for name in BY_NAME if name != F.name and by_quantity[F.name] and is_sound[name]]
+    for quantity in (name for name in BY_NAME if name not in short):
         for candidate in document.candidates:
             results, name = document.results_of(candidate.name, quantity), candidate.name.rpartition("/")[2]
             section = f"{quantity}, baselines" if candidate.kind == "baseline" else quantity
-            if candidate.kind != "method" and any(result.measures("gradient") for result in results):
+            # In other people's code, the gradient may fail long before the value does.
+            is_split = candidate.kind != "method" and not candidate.everyday_only
+            if is_split and any(result.measures("gradient") for result in results):
                 if len(name) > MAX_NAME:
                     yield section, f" {name}", [], "both"
                     name = " " * 3
@@ -70,6 +75,8 @@ def _rows(document: VerifyDocument) -> Iterator[tuple[str, str, list[ResultEntry
                 yield section, f" {' ' * (len(name) - 3)}gradient", results, "gradient"
             elif results:
                 yield section, f" {name}", results, "both"
+    for quantity in short:
+        yield "worst of any method", f" {quantity}", by_quantity[quantity], "both"
 
 
 def _worst(cells: Sequence[Cell], measures: set[str], part: Part) -> Text:

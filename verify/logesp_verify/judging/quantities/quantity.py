@@ -1,5 +1,6 @@
 """The record that describes a quantity to the suite."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -83,6 +84,10 @@ class Quantity:
             return function(*arguments, **options)
         return self.invoke(function, *arguments, **options)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Quantities are compared by identity, so another process must find its own."""
+        return _named, (self.name,)
+
     @property
     def has_gradient(self) -> bool:
         return bool(self.grad_measure)
@@ -90,3 +95,7 @@ class Quantity:
     @property
     def takes_labels(self) -> bool:
         return self.operands == ("labels",)
+
+
+def _named(name: str) -> Any:
+    return sys.modules[__package__].BY_NAME[name]

@@ -41,14 +41,17 @@ def _exact(row: Array, k: int, tau: float, **options: Any) -> Chances:
     return chances(row, k, pi, lambda rest: reference.exact(rest, k - 1, tau, **options).grad)
 
 
-def _draw(sample: Callable[..., Array], scores: Array, k: int, tau: float) -> Array:
+def _draw(sample: Callable[..., Array], scores: Array, k: Any, tau: float) -> Array:
     """Of shape (rows, draws, n)."""
     rows, n = scores.shape
     draws = np.empty((rows, min(max(_SCORES_A_ROW // n, FEWEST_DRAWS), _MOST), n), np.int8)
     try:
-        draws[:] = sample(scores, k, tau, size=draws.shape[1], rng=scores.size + k).swapaxes(0, 1)
+        draws[:] = sample(scores, k, tau, size=draws.shape[1], rng=scores.size + int(np.max(k))).swapaxes(
+            0, 1
+        )
     except ValueError:
-        draws[:] = REFUSED if len(scores) == 1 else [_draw(sample, row[None], k, tau)[0] for row in scores]
+        pairs = zip(scores, np.broadcast_to(k, rows).tolist(), strict=True)
+        draws[:] = REFUSED if rows == 1 else [_draw(sample, row[None], order, tau)[0] for row, order in pairs]
     return draws
 
 

@@ -1,4 +1,4 @@
-"""How many planted faults the default run of ``logesp verify`` catches: ``python -m benchmarks.mutation``.
+"""How many faults in a region of sizes the default run of ``logesp verify`` catches.
 
 A mutant is the default method with τ 5% too large in one region, judged as a user's function is. Regions
 are drawn without a look at the plan, round a random call on which τ matters.
@@ -7,7 +7,6 @@ are drawn without a look at the plan, round a random call on which τ matters.
 import argparse
 import math
 import random
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -152,7 +151,3 @@ def main() -> int:
     if arguments.out:
         write_atomically(arguments.out, documents.file_text(table))
     return 0 if min(totals) >= TARGET * planted else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.mutation.regions import main
+
+sys.exit(main())

@@ -1,0 +1,25 @@
+"""Share work among the cores. joblib's processes take closures, and never run the caller's script again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+Result = TypeVar("Result")
+
+#: Each may come to hold torch and JAX, which take most of a gigabyte.
+MOST_PROCESSES = 16
+
+
+def process_count() -> int:
+    from joblib import cpu_count
+
+    return min(int(cpu_count()), MOST_PROCESSES)
+
+
+def shared(tasks: Sequence[Callable[[], Result]], in_order: bool = True) -> Iterator[Result]:
+    """The tasks' results, in their order or else as they finish. They are started in their order."""
+    from joblib import Parallel
+
+    manner = "generator" if in_order else "generator_unordered"
+    pool = Parallel(process_count() if len(tasks) > 1 else 1, return_as=manner, batch_size=1, max_nbytes=None)
+    calls: Any = ((task, (), {}) for task in tasks)
+    return pool(calls)  # type: ignore[no-any-return]
