@@ -1,6 +1,6 @@
 """How many faults in the source of simd's kernels the default run of ``logesp verify`` catches.
 
-A mutant that the default run passes is put to a wider one: other seeds, and inputs such as the search draws.
+A mutant that the default run passes is put to a wider one: the full plan, and the search's inputs.
 If that passes too, it is taken to change no result past its bound, and is not counted. It needs Linux.
 """
 
@@ -31,7 +31,9 @@ TARGET = 0.95
 #: So many sites are planted for each mutant that is to be counted, since many change nothing.
 SURPLUS = 1.8
 #: The wider run has this many of the search's inputs for each quantity, and a tenth of that for draws.
-WIDER_INPUTS = 2000
+WIDER_INPUTS = 4000
+#: It takes the rows of the full plan up to this length.
+WIDER_N = 600
 #: A mutant that spends this many seconds of processor time on one check has hung.
 HANG_SECONDS = 5
 
@@ -61,19 +63,19 @@ class Mutants:
         library = ctypes.CDLL(str(next(kernels.glob("kernels-*"))))
         self._switch = ctypes.c_int64.in_dll(library, "logesp_mutant")
         self._reached = np.ctypeslib.as_array((ctypes.c_int8 * (count + 1)).in_dll(library, "logesp_reached"))
-        self.default = [*self._tests(self._planned(seed=0, has_batches=True))]
-        self.wider = [*self._tests(self._planned(seed + 1, False)), *self._tests(self._searched(seed))]
+        self.default = [*self._tests(self._planned(seed=0, full=False))]
+        self.wider = [*self._tests(self._planned(seed + 1, True)), *self._tests(self._searched(seed))]
 
-    def _planned(self, seed: int, has_batches: bool) -> Iterator[tuple[str, Callable[[], Any]]]:
+    def _planned(self, seed: int, full: bool) -> Iterator[tuple[str, Callable[[], Any]]]:
         from logesp_verify.cases.plan import Selection
         from logesp_verify.sweep.run import Sweep
 
         def judge(check: Any, problem: Any) -> Any:
             return next(sweep.run_check(check, [self._simd], problem)).outcome
 
-        sweep = Sweep([self._simd], Selection(seed=seed))
+        sweep = Sweep([self._simd], Selection(seed=seed, full=full))
         for check in sorted(sweep.checks, key=lambda check: check.case.rows * check.case.n):
-            if has_batches or not check.case.batch:
+            if not full or (check.case.n <= WIDER_N and not check.case.batch):
                 # The large batches would not all fit in memory.
                 problem = sweep.pose(check) if check.case.rows * check.case.n < 100_000 else None
                 yield (

@@ -17,7 +17,7 @@ def test_a_family_exists_at_every_shape_and_temperature(family, dtype):
         for tau in (1.7e308, 1.0, 5e-324, 0.0):
             scores = generate(family, n, k, tau, dtype)
             assert (scores.shape[1], scores.dtype) == (n, dtype)
-            assert family in ("masks", "masked", "placed_masks", "special", "groups") or np.isfinite(scores).all()
+            assert "mask" in family or "special" in family or family == "groups" or np.isfinite(scores).all()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -56,6 +56,19 @@ def test_the_default_plan_meets_every_family_at_every_temperature_and_dtype():
     assert met >= set(itertools.product(FAMILIES, plan.TAUS, plan.DTYPES))
     assert {case.k for case in cases} >= {0, 1, 10, 11}
     assert {case.n - case.k for case in cases} >= {0, 1}
+
+
+def test_each_placing_meets_each_regime_with_and_without_a_temperature():
+    planned = [each.case for each in plan.planned_cases(plan.Selection()) if each.every_quantity]
+    met = {(case.family, (case.n, case.k), case.tau, case.dtype) for case in planned}
+    assert met >= set(itertools.product(plan.PLACED, plan.REGIMES, (1.0, 0.0), plan.DTYPES))
+
+
+def test_masks_lie_at_either_end_in_blocks_and_in_stripes():
+    start, end, blocks, stripes = generate("placed_masks", 321, 200, 1.0, "float32") == -np.inf
+    count = start.sum()
+    assert (start[:count].all(), end[-count:].all(), count >= 40) == (True, True, True)
+    assert (blocks[:32].any(), blocks[32:64].all(), stripes[31::32].all()) == (False, True, True)
 
 
 def test_the_full_plan_reaches_the_extreme():

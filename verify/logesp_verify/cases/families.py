@@ -282,11 +282,21 @@ def placed_largest(d: Draw) -> Rows:
     return _placed(d, count, d.rng.choice([3, 100, 1000]) + d.pooled(count, SMALL_POOL))
 
 
+def placed_specials(d: Draw) -> Rows:
+    """One NaN or +inf, at either end."""
+    for value, place in ((np.nan, 0), (np.nan, -1), (np.inf, 0), (np.inf, -1)):
+        row = d.gap * d.pooled(d.n, SMALL_POOL)
+        row[place] = value
+        yield row
+
+
 def two_levels(d: Draw) -> Rows:
-    """Two runs of ties, so far apart that a sum of both keeps only some digits of the lower weights."""
-    for share in (0.36, 0.5, 0.48, 0.5, 0.64):
-        depth = -math.log(np.finfo(d.dtype).eps) * d.rng.uniform(0.5, 1)
-        yield np.where(np.arange(d.n) < share * d.n, depth * d.gap, 0)
+    """Two runs of ties. A sum over both keeps only some digits of the lower; or just k − 1 scores lead."""
+    places, digits = np.arange(d.n), -math.log(np.finfo(d.dtype).eps)
+    for share, depth in zip(d.rng.uniform(0.3, 0.55, 12), d.rng.uniform(0.65, 1, 12), strict=True):
+        yield np.where(places < share * d.n, depth * digits * d.gap, 0)
+    for depth, scale in zip(np.geomspace(0.7, 9, 6), (1, max(d.k, 1)) * 3, strict=True):
+        yield np.where(places < d.k - 1, depth * scale * d.gap, 0)
 
 
 FAMILIES: dict[str, Callable[[Draw], Rows]] = {
@@ -316,6 +326,7 @@ FAMILIES: dict[str, Callable[[Draw], Rows]] = {
     "placed_masks": placed_masks,
     "placed_ties": placed_ties,
     "placed_largest": placed_largest,
+    "placed_specials": placed_specials,
     "two_levels": two_levels,
 }
 

@@ -62,6 +62,8 @@ class Block(NamedTuple):
     #: The laws are checked on one case in this many, and so are the quantities after the first.
     thinning: int = 3
     optional: bool = False
+    #: In place of the usual τ, if the user chose none.
+    taus: Sequence[float] = ()
 
 
 #: Small enough to enumerate, with k at both ends.
@@ -84,17 +86,18 @@ SHORT_HAND_OVERS = (
 #: The shortest rows that simd takes one at a time; k either side of 5 and 10, where it changes algorithm.
 PAST_SHORT = ((256, 10), (257, 1), (257, 10), (257, 11), (263, 5), (264, 6), (260, 130), (289, 288))
 LONG = ((511, 10), (512, 11), (1023, 5), (1025, 1), (2000, 5), (300, 150))
-#: A shape for each of simd's regimes: lanes, negated and packed; a tail in one chunk and in two; any k.
-REGIMES = ((70, 3), (70, 64), (120, 30), (330, 3), (4200, 8), (330, 40), (330, 322))
-PLACED = ("placed_masks", "placed_ties", "placed_largest")
+#: A shape for each of simd's regimes: lanes, negated and packed; a tail in one chunk and in two; any k; and
+#: one subset. The last score of each is alone in its vector.
+REGIMES = ((65, 3), (65, 60), (129, 30), (321, 3), (4129, 8), (321, 40), (321, 313), (321, 0), (321, 321))
+PLACED = ("placed_masks", "placed_ties", "placed_largest", "placed_specials")
 CLOSED_FORMS = ("all_tied", "groups", "progression")
 
 #: Several copies of a batch are held at once.
 MAX_BATCH_SCORES = 2**27
 #: The laws cost seven more calls, so a covering case with more scores than this is spared them.
 MAX_LAW_SCORES = 2000
-#: The slow methods are called in the other ways on one case in this many.
-WAYS_THINNING = 48
+#: The slow methods are called in the other ways on one in this many cases of every quantity.
+WAYS_THINNING = 13
 
 #: A block's place is part of its seed, so inserting one deals new cases to all that follow it.
 BLOCKS = (
@@ -120,8 +123,17 @@ BLOCKS = (
     Block(tuple(FAMILIES), PAST_SHORT, 0.25, thinning=2, optional=True),
     Block(("all_tied",), ((160, 80), (161, 71), (200, 39), (256, 30)), 0, thinning=1),  # its largest sums
     Block(("kth_gap",), ((300, 5), (300, 11), (400, 200), (2000, 700)), 1, thinning=1, optional=True),
-    Block(PLACED, REGIMES, 1, thinning=1, optional=True),
-    Block(("two_levels",), ((256, 4), (256, 6), (256, 8), (256, 250), (300, 6), (300, 30)), 1, 1, True),
+    *(Block((family,), REGIMES, 0, 1, True, (tau,)) for family in PLACED for tau in (1.0, 0.0)),
+    Block(
+        ("two_levels",),
+        ((256, 4), (256, 6), (256, 8), (256, 250), (300, 6), (300, 30)),
+        4,
+        1,
+        True,
+        (1.0, 0.1, 1e-6),
+    ),
+    Block(("two_levels",), ((160, 80), (161, 71), (200, 39), (256, 30)), 0, 1, True, (1.0,)),
+    Block(("drift",), ((100_000, 1), (40_000, 5)), 0.4, thinning=1, optional=True),
     Block(tuple(FAMILIES), SEAMS, 0.2, optional=True),
 )
 FULL_BLOCKS = (
@@ -154,10 +166,15 @@ def planned_cases(selection: Selection) -> Iterator[PlannedCase]:
     batches: Sequence[int | None] = [*selection.batches] or [None]
     for place, block in enumerate(_blocks(selection)):
         _check_size(max(selection.batches, default=1), max(block.shapes)[0])
-        for i, (family, tau, (n, k)) in enumerate(_deal(block, taus, [place, selection.seed])):
+        for i, (family, tau, (n, k)) in enumerate(
+            _deal(block, selection.taus or block.taus or taus, [place, selection.seed])
+        ):
             for j, (dtype, batch) in enumerate(itertools.product(dtypes, batches)):
-                case, turn = Case(family, n, k, tau, dtype, batch, selection.seed), (i + j) % block.thinning
-                ways = bool(selection.ns and selection.ks) or (i + j) % WAYS_THINNING == block.thinning - 1
+                case = Case(family, n, k, tau, dtype, batch, selection.seed)
+                turn = (sum(divmod(i, len(block.shapes))) + j) % block.thinning  # A shape takes each in turn.
+                ways = bool(selection.ns and selection.ks) or (
+                    turn == block.thinning - 1 and i % WAYS_THINNING == 0
+                )
                 yield PlannedCase(case, turn == 0, turn == block.thinning - 1, block.optional, ways)
     sizes_chosen = selection.ns or selection.ks or selection.batches
     if not sizes_chosen and covering.FAMILY in (selection.families or FAMILIES):

@@ -9,6 +9,8 @@ KINDS = ("normal", "sides", "column", "offset", "halves")
 SIZES = (1.0, 1.0, 1.0, 1e-30, 1.0, 1e36)
 #: In a longer row, tied scores mostly get equal entries, since the reference pays for each distinct pair.
 MAX_UNTIED = 300
+#: A shorter row may be two runs of ties by chance.
+MIN_RUNS = 40
 
 
 def with_vectors(scores: Array, k: int, tau: float) -> tuple[Arguments, Array]:
@@ -17,6 +19,11 @@ def with_vectors(scores: Array, k: int, tau: float) -> tuple[Arguments, Array]:
     rng = np.random.default_rng([n, k, int(np.float64(tau).view(np.uint64))])
     first = int(rng.integers(len(KINDS)))
     vectors = [vector_for(row, k, KINDS[(first + i) % len(KINDS)], rng) for i, row in enumerate(scores)]
+    for i, steps in enumerate(scores[:, 1:] != scores[:, :-1] if n > MIN_RUNS else ()):
+        if (
+            steps.sum() == 1 and 0 < steps.argmax() < n - 2
+        ):  # On two runs of ties, opposite signs cancel most.
+            vectors[i] = np.where(np.arange(n) <= steps.argmax(), 1.0, -1.0)
     sized = np.array(vectors) * rng.choice(SIZES, (rows, 1))
     return Arguments(scores, k, tau, (sized.astype(scores.dtype),)), np.arange(rows)
 

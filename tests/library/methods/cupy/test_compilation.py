@@ -1,7 +1,9 @@
 """NVRTC compiles the variants as CuPy would have it do, which takes no GPU and no driver."""
 
 import ctypes
+import inspect
 import itertools
+import json
 import re
 import shutil
 import subprocess
@@ -11,6 +13,7 @@ from typing import get_args
 import pytest
 
 from logesp._methods.cupy import launch, variants
+from logesp_verify.support.atomic import write_atomically
 
 #: What CuPy adds to the options of every RawModule.
 ADDED_BY_CUPY = ("-ftz=true", "--device-as-default-execution-space")
@@ -71,8 +74,17 @@ TARGETS = [
 
 
 @pytest.mark.parametrize(("variant", "architecture"), TARGETS, ids=lambda each: getattr(each, "name", each))
-def test_variant(nvrtc, variant, architecture):
-    log, ptx = compile_variant(nvrtc, variant, architecture)
+def test_variant(nvrtc, build_folder, variant, architecture):
+    how = (
+        launch.OPTIONS,
+        ADDED_BY_CUPY,
+        inspect.getsource(compile_variant),
+        metadata.version("nvidia-cuda-nvrtc"),
+    )
+    saved = build_folder(launch.source(), how) / f"{variant.name} {architecture}.json"
+    if not saved.exists():
+        write_atomically(saved, json.dumps(compile_variant(nvrtc, variant, architecture)))
+    log, ptx = json.loads(saved.read_text())
     print(log)
     assert "warning" not in log
     assert " 0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads" in log

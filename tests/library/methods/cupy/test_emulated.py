@@ -13,12 +13,14 @@ from pathlib import Path
 
 import pytest
 
+from logesp._methods.cupy import launch
+
 HERE = Path(__file__).parent
 LIBRARY = HERE.parents[1]
 
 
 @pytest.fixture(scope="module")
-def emulate(tmp_path_factory):
+def emulate(build_folder):
     if sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("the emulator needs g++ on Linux")
     runtimes = [
@@ -27,14 +29,15 @@ def emulate(tmp_path_factory):
     ]
     if not all(map(os.path.isabs, runtimes)):
         pytest.skip("the emulator needs g++'s AddressSanitizer")
+    compiler = subprocess.check_output(["g++", "-march=native", "-dM", "-E", "-x", "c++", os.devnull])
     environment = os.environ | {
         "PYTHONPATH": str(HERE / "emulator"),
-        "EMULATOR_BUILD": str(tmp_path_factory.mktemp("kernels")),
+        "EMULATOR_BUILD": str(build_folder(launch.source(), sorted(compiler.splitlines()))),
         "LD_PRELOAD": " ".join(runtimes),
         "ASAN_OPTIONS": "detect_leaks=0",
     }
     return lambda *arguments: subprocess.run(
-        [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True, timeout=900
+        [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
     )
 
 

@@ -41,8 +41,10 @@ class RawModule:
         digest = hashlib.sha256((flags + program).encode()).hexdigest()[:16]
         library = Path(os.environ["EMULATOR_BUILD"], f"{digest}.so")
         if not library.exists():
-            command = ["g++", *flags.split(), "-x", "c++", "-", "-o", library]
+            unfinished = library.with_suffix(f".{os.getpid()}")  # Another run may want the same one.
+            command = ["g++", *flags.split(), "-x", "c++", "-", "-o", unfinished]
             subprocess.run(command, input=program, text=True, check=True, env=os.environ | {"LD_PRELOAD": ""})
+            unfinished.replace(library)
         return RawKernel(name, ctypes.CDLL(str(library)))
 
 
