@@ -6,7 +6,7 @@ CUDA ?= 13
 EXTRAS ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: verify verify-gpu test lint bench bench-check bench-compare times speed mutation report
+.PHONY: verify verify-gpu test lint bench bench-check bench-compare times speed mutation mutation-kernels report
 
 verify: $(VENV)/.base$(EXTRAS)
 	$(BIN)/logesp verify $(ARGS)
@@ -56,11 +56,15 @@ speed: $(VENV)/.dev
 mutation: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.mutation $(ARGS)
 
+mutation-kernels: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.mutation.kernels $(ARGS)
+
 # A failed verification (status 1) belongs in the report; any other failure stops it.
 report: $(VENV)/.dev
 	mkdir -p reports
 	$(BIN)/logesp verify --full --out reports/verify.json || test $$? = 1
 	$(BIN)/python -m benchmarks.mutation --out reports/mutation.json || test $$? = 1
+	$(BIN)/python -m benchmarks.mutation.kernels --out reports/kernel_mutation.json || test $$? = 1
 	$(MAKE) bench
 	$(MAKE) times
 	$(MAKE) speed ARGS="--out reports/speed.json"

@@ -30,3 +30,31 @@ def test_a_mutant_that_changes_nothing_is_not_caught(mutation, monkeypatch):
     assert mutation.Mutator(F).is_caught(region)
     monkeypatch.setattr(mutation, "ERROR", 1)
     assert not mutation.Mutator(F).is_caught(region)
+
+
+def test_sites_of_every_kind_are_planted_and_change_nothing_while_off(mutation, tmp_path):
+    source = """# from simd.jit import kernel
+@kernel
+def total(x, n):
+    found = 0.5
+    for i in range(1, n):
+        if x[i] > -x[0]:
+            found += 2.0 * x[i - 1]
+    found = found * 3.0
+    return found + 1.0
+"""
+    (tmp_path / "sums.py").write_text(source)
+    sites = importlib.import_module("benchmarks.mutation.sites").plant(tmp_path, 5, random.Random(0))
+    assert len({site.kind for site in sites}) == 5
+
+    def result(text, mutant):
+        names = {
+            "kernel": lambda f: f,
+            "is_on": mutant.__eq__,
+            "either": lambda on, new, old: new if on else old,
+        }
+        exec(text.partition("\n")[2], names)
+        return names["total"]([1, 2, -1, -3, 5, 0.25, 7], 5)
+
+    unchanged, *mutated = (result((tmp_path / "sums.py").read_text(), mutant) for mutant in range(6))
+    assert unchanged == result(source, 0) not in mutated

@@ -44,7 +44,7 @@ def test_slow_work_is_left_out_and_fast_work_is_not(seconds_per_step):
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("name", ["sequential", "divide_conquer", "fft", "simd", "torch"])
 def test_what_a_method_is_spared_leaves_no_gap(name, seed):
-    sweep = Sweep([candidates.ours()[name]], plan.Selection(seed=seed))
+    sweep = Sweep([candidates.ours()[name]], plan.Selection(seed=seed), named=seed == 2)
     kept = [check for check in sweep.checks if not sweep.policies[name].skipped(check.case, check.optional)]
     assert (len(kept) == len(sweep.checks)) == (name == "simd")
     offered = [each for each in QUANTITIES.values() if name == "simd" or not each.is_random]

@@ -13,7 +13,7 @@ from logesp_verify.cases.arguments import Array
 #: The most distinct numbers in a pooled draw.
 POOL = 48
 #: The same in the families that have the most cases.
-SMALL_POOL = 8
+SMALL_POOL = 4
 
 
 @dataclass(frozen=True)

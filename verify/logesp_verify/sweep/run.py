@@ -26,7 +26,7 @@ class Budget(NamedTuple):
 
 
 BUDGET = Budget(
-    work=2e8,
+    work=1e9,
     all_optional=4e9,
     some_optional=1.3e9,
     outside_work=5e8,
@@ -43,7 +43,8 @@ FULL_BUDGET = Budget(
 )
 #: The method "jax" pads all NumPy rows up to this length to one shape.
 ONE_SHAPE_N = 32
-DEFAULT_METHOD = "simd"
+#: Unless they are named, the other methods get no optional check, and no call of more work than this.
+DEFAULT_METHOD, UNNAMED_WORK = "simd", 1e8
 #: A row of more work than this is not called in the other ways.
 MAX_WAYS_WORK = 8e4
 
@@ -118,9 +119,8 @@ class Sweep:
         if candidate.kind == "outside":
             return SkipPolicy(candidate, self.budget.outside_work, self.budget.outside_optional)
         if candidate.name != DEFAULT_METHOD and not (self.named or self.selection.full):
-            return SkipPolicy(
-                candidate, self.budget.work, 0, ONE_SHAPE_N if candidate.compiles_each_shape else math.inf
-            )
+            longest = ONE_SHAPE_N if candidate.compiles_each_shape else math.inf
+            return SkipPolicy(candidate, UNNAMED_WORK, 0, longest)
         # Derived quantities would otherwise take their share of the budget from the solver's own.
         offered = [check for check in self.checks if check.optional and candidate.offers(check.quantity)]
         optional = [check.case for check in [c for c in offered if not c.quantity.is_derived] or offered]
