@@ -34,7 +34,12 @@ NUMBER = r"-?(?:inf|\d+(?:\.\d+)?(?:e-?\d+)?)|True|False"
 PRINTED = re.compile(rf"# ([\[(]*(?:{NUMBER})[^:]*)")
 MEASURED = re.compile(r"[\d.,]+(?:e-\d+| [nµm]?s\b|%|×(?= slower))")
 #: The scripts to which these targets of the Makefile pass ARGS.
-SCRIPTS = {"speed": "benchmarks.speed", "mutation": "benchmarks.mutation", "verify-gpu": "logesp_verify.gpu"}
+SCRIPTS = {
+    "speed": "benchmarks.speed",
+    "mutation": "benchmarks.mutation",
+    "mutation-kernels": "benchmarks.mutation.kernels",
+    "verify-gpu": "logesp_verify.gpu",
+}
 
 
 class Block(NamedTuple):

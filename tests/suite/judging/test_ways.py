@@ -19,10 +19,6 @@ FAULTS = {
     "in a transposed array": lambda s, k: s.ndim == 2 and s.flags.f_contiguous,
     "in a stack of images": lambda s, k: s.ndim == 3,
     "among unlike rows": lambda s, k: np.ndim(k) == 0 and np.roll(np.isnan(s).any(axis=-1), 1),
-    **{
-        f"with a k for each row{' ' * i}": lambda s, k, i=i: np.arange(len(s)) == 24 + i
-        for i in range(0, 8, 3)
-    },
 }
 
 
@@ -35,9 +31,20 @@ def test_it_is_caught_only_that_way(name, way):
 
     def faulty(scores, *arguments):
         is_spoilt = np.asarray(FAULTS[way](scores, arguments[len(quantity.operands)]))
-        return SOUND.functions[name](np.where(is_spoilt[..., None], 3 * scores, scores), *arguments)
+        return SOUND.functions[name](np.where(is_spoilt[..., None], scores / 3, scores), *arguments)
 
     problem = pose(quantity, generate("normal", 9, 3, 1.0, "float32"), 3, 1.0)
     mutant = replace(SOUND, functions={name: faulty})
     assert judge(SOUND, problem, False, True).verdict == judge(mutant, problem, False).verdict == "passed"
     assert way.strip() in judge(mutant, problem, False, True).reason
+
+
+@pytest.mark.parametrize("place", range(8))
+def test_a_row_is_seen_at_each_place_of_a_tile(place):
+    def faulty(scores, k, tau, want_grad):
+        value, grad = SOUND.functions["F"](scores, k, tau, want_grad)
+        value.flat[8 + place :: 8] += 1
+        return value, grad
+
+    problem = pose(QUANTITIES["F"], generate("normal", 9, 3, 1.0, "float32"), 3, 1.0)
+    assert judge(replace(SOUND, functions={"F": faulty}), problem, False, True).symptom == "way"

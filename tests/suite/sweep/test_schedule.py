@@ -10,12 +10,12 @@ from logesp_verify.sweep import render, schedule
 from logesp_verify.sweep.run import Sweep
 
 pytestmark = pytest.mark.usefixtures("private_folder")
-FEW = "verify --family kth_tied --k 2 --tau 1 0 --dtype float32"
+FEW = "verify --family kth_tied --k 2 --tau 1 0 --dtype float64"
 
 
 def test_several_processes_give_the_document_that_one_does(monkeypatch, capfd, request):
     functions = request.config.rootpath / "tests/suite/outside_functions.py"
-    command = [*shlex.split(f"{FEW} --json --method fft simd log_tree"), f"{functions}:last_lost"]
+    command = [*shlex.split(f"{FEW} --json --method fft simd log_tree"), f"{functions}:slightly_off"]
     assert main(command) == 1
     alone, said = capfd.readouterr()
     assert said == ""
@@ -25,7 +25,7 @@ def test_several_processes_give_the_document_that_one_does(monkeypatch, capfd, r
     shared, said = capfd.readouterr()
     assert json.loads(shared) | {"seconds": 0} == json.loads(alone) | {"seconds": 0}
     verdicts = sorted(" ".join(line.split()[2:4]).rpartition(":")[2] for line in said.splitlines())
-    assert verdicts == ["fft passed", "last_lost failed", "log_tree failed", "simd passed", "simd passed"]
+    assert verdicts == ["fft passed", "log_tree failed", "simd passed", "simd passed", "slightly_off failed"]
 
 
 def test_the_default_method_comes_first_and_every_check_is_in_a_part():

@@ -13,6 +13,7 @@ from logesp_verify.sweep.document import VerifyDocument
 #: Optional table documents by file name, with the heading and text that stand in for an absent one.
 EXTRAS = {
     "mutation": ("Faults that verify catches", "Not measured."),
+    "kernel_mutation": ("Faults in the kernels' source", "Not measured."),
     "speed": ("Speed targets", "Not measured."),
     "single_files": ("The single files", "Not measured."),
     "others": ("Other implementations", "Not measured."),
