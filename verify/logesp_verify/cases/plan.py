@@ -135,6 +135,7 @@ BLOCKS = (
     Block(("two_levels",), ((160, 80), (161, 71), (200, 39), (256, 30)), 0, 1, True, (1.0,)),
     Block(("drift",), ((100_000, 1), (40_000, 5)), 0.4, thinning=1, optional=True),
     Block(tuple(FAMILIES), SEAMS, 0.2, optional=True),
+    Block(("special", "huge_range"), ((6, 6), (6, 5), (6, 1)), 3, 1, True, (1.0,)),
 )
 FULL_BLOCKS = (
     *BLOCKS,
