@@ -111,11 +111,13 @@ def test_the_isolated_environment_has_the_dependencies():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     listed = json.loads((ROOT / "asv.conf.json").read_text())["matrix"]["req"]
     # A package added to asv's matrix would start every series of the history anew.
-    unused = {"rich", "beautifulsoup4", "msgspec"}
+    unused = {"rich", "beautifulsoup4", "msgspec", "joblib"}
     modules = ", ".join(
         f"asv_suite.{file.stem}" for file in (ROOT / "benchmarks/asv_suite").glob("[a-z]*.py")
     )
-    script = f"import sys; sys.modules.update(rich=None, bs4=None, msgspec=None); import {modules}"
+    script = (
+        f"import sys; sys.modules.update(rich=None, bs4=None, msgspec=None, joblib=None); import {modules}"
+    )
     subprocess.run([sys.executable, "-c", script], cwd=ROOT / "benchmarks", check=True)
     assert {re.split("[<>=]", each)[0] for each in needed} - set(listed) <= unused
 

@@ -217,7 +217,7 @@ def torch_on(device: str) -> Candidate:
 
     def moved(function: Any) -> Any:
         def call(scores: Array, *arguments: Any) -> Answer:
-            value, grad = function(torch.tensor(scores, device=device), *arguments)
+            value, grad = function(torch.tensor(scores.copy(), device=device), *arguments)
             return value.numpy(force=True), None if grad is None else grad.numpy(force=True)
 
         return call

@@ -17,7 +17,7 @@ from logesp_verify.reference.result import Exact, Floats
 from logesp_verify.support.atomic import write_atomically
 
 VERSION = 1  # raise it whenever an answer or the layout of an entry changes
-WORTH_KEEPING_SECONDS = 5e-3
+WORTH_LOOKING_SECONDS, WORTH_KEEPING_SECONDS = 2e-3, 5e-3
 SECONDS_PER_SCORE = 2e-6  # what an entry must save for the room that it takes
 
 # The first hex digit of a key names one of 16 shards, so that a write has only one to tidy.
@@ -45,15 +45,16 @@ def cached(compute: Callable[[], Exact], seconds: float, scores: Floats, questio
 
 
 def cached_numbers(compute: Callable[[], Floats], seconds: float, inputs: Floats, question: object) -> Floats:
-    if seconds < WORTH_KEEPING_SECONDS + SECONDS_PER_SCORE * inputs.size:
+    if seconds < WORTH_LOOKING_SECONDS + SECONDS_PER_SCORE * inputs.size:
         return compute()
     key = hashlib.sha256(repr((VERSION, question)).encode() + inputs.astype("<f8").tobytes()).hexdigest()
     path = folder() / key[0] / (key + SUFFIX)
     numbers = _load(path)
     if numbers is None:
         numbers = compute()
-        with suppress(OSError):
-            _store(path, numbers)
+        if seconds >= WORTH_KEEPING_SECONDS:
+            with suppress(OSError):
+                _store(path, numbers)
     return numbers
 
 

@@ -1,7 +1,8 @@
 """Share work among the cores. joblib's processes take closures, and never run the caller's script again."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Result = TypeVar("Result")
 
@@ -21,5 +22,10 @@ def shared(tasks: Sequence[Callable[[], Result]], in_order: bool = True) -> Iter
 
     manner = "generator" if in_order else "generator_unordered"
     pool = Parallel(process_count() if len(tasks) > 1 else 1, return_as=manner, batch_size=1, max_nbytes=None)
-    calls: Any = ((task, (), {}) for task in tasks)
-    return pool(calls)  # type: ignore[no-any-return]
+    results = pool((task, (), {}) for task in tasks)
+    try:
+        for result in results:  # noqa: UP028  (yield from would close it before the filter is set)
+            yield result
+    finally:
+        with warnings.catch_warnings(action="ignore"):  # After Ctrl-C, joblib would warn of unused results.
+            results.close()

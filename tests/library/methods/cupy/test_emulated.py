@@ -34,7 +34,8 @@ def emulate(build_folder):
         "PYTHONPATH": str(HERE / "emulator"),
         "EMULATOR_BUILD": str(build_folder(launch.source(), sorted(compiler.splitlines()))),
         "LD_PRELOAD": " ".join(runtimes),
-        "ASAN_OPTIONS": "detect_leaks=0",
+        # By default the interpreter's own allocations would take much of the time.
+        "ASAN_OPTIONS": "detect_leaks=0:malloc_context_size=0:quarantine_size_mb=4",
     }
     return lambda *arguments: subprocess.run(
         [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
