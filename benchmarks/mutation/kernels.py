@@ -92,7 +92,8 @@ class Mutants:
         for i, quantity in enumerate(QUANTITIES.values()):
             recipes = Recipes(quantity, Selection(seed=seed * len(QUANTITIES) + i))
             for turn in range(WIDER_INPUTS // (10 if quantity.is_random else 1)):
-                trial = Trial(quantity, recipes.arguments(recipe := recipes.fresh(DTYPES[turn % 2])))
+                arguments: Any = recipes.arguments(recipe := recipes.fresh(DTYPES[turn % 2]))
+                trial = Trial(quantity, arguments)
                 with suppress(ArithmeticError):
                     yield f"{quantity.name} {recipe}", partial(trial.put_to, self._simd, trial.exact())
 

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from logesp_verify.support.processes import process_count
+
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits"),
     pytest.mark.usefixtures("private_folder"),
@@ -71,3 +73,20 @@ def test_a_file_may_be_larger_than_the_memory_allowed(monkeypatch):
     unmappable = start(command, limit="ulimit -v 1500000")
     assert "ulimit -v" in unmappable.communicate(timeout=120)[1]
     assert unmappable.returncode == 2
+
+
+@pytest.mark.skipif(process_count() == 1, reason="one core gets no workers")
+def test_workers_ignore_the_working_folder_and_end_with_a_killed_parent():
+    Path("random.py").write_text("raise SystemExit('the working folder was read')")
+    script = """
+import os, time
+from logesp_verify.support.processes import shared
+def task():
+    print("started", flush=True)
+    time.sleep(1e6)
+next(shared([task, task]))
+"""
+    process = subprocess.Popen([sys.executable, "-P", "-c", script], stdout=subprocess.PIPE, text=True)
+    assert [process.stdout.readline() for _ in range(2)] == ["started\n"] * 2
+    process.kill()
+    assert not process.communicate(timeout=600)[0]  # The pipe closes only when the workers have ended.

@@ -99,6 +99,9 @@ def test_the_selection_confines_the_search():
 
     search(Candidate("spy", "method", {"F": spy}), 20, ns=[9], ks=[3, 50], taus=[0.5], dtypes=["float32"])
     assert seen == {(9, 3, 0.5, "float32")}
+    search(Candidate("spy", "method", {"F": spy}), 400, ns=[2, 9], ks=[3], taus=[0.5], dtypes=["float32"])
+    assert seen == {(9, 3, 0.5, "float32")}
+    assert search(RIGHT, 20, ks=[0], quantities=["loss"])["status"] == "nothing_checked"
 
 
 def test_the_printed_case_fails_until_the_function_is_mended(capfd, tmp_path, monkeypatch):

@@ -58,3 +58,20 @@ def test_the_last_screen_is_short_and_ends_with_the_answer(monkeypatch, capsys):
         "methods hold at every τ that was tried, from 1 down to 1e-30; "
         "the textbook baselines have all failed by τ = 1e-30, on ordinary scores."
     )
+
+
+@pytest.mark.parametrize(
+    ("options", "answer"),
+    [
+        ("--method simd --n 2e5 --k 1e5 --family normal --tau 1 1e-30", "simd holds at τ = 1e-30."),
+        (
+            "--method fft log_tree --n 9 --k 3 --family confident --tau 100 0",
+            "log_tree first fails at τ = 0; fft holds at every τ that was tried, from 100 down to 0.",
+        ),
+        ("--n 9 --k 3 --family huge_range --tau 1", "methods hold at τ = 1."),
+    ],
+)
+def test_the_answer_claims_only_what_was_checked(options, answer, capsys, monkeypatch):
+    monkeypatch.setattr(schedule, "WORTH_SHARING", float("inf"))
+    main(shlex.split(f"verify --only F --dtype float64 {options}"))
+    assert " ".join(capsys.readouterr().out.split()).endswith(answer)

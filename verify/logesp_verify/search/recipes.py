@@ -120,11 +120,14 @@ class Recipes:
         return recipe._replace(levels=tuple(levels))
 
     @np.errstate(all="ignore")
-    def arguments(self, recipe: Recipe) -> Arguments:
+    def arguments(self, recipe: Recipe) -> Arguments | None:
+        """None if the user's k does not suit the row."""
         quantity, rng = self._quantity, np.random.default_rng(recipe.seed)
         total = sum(level.size for level in recipe.levels)
         n = recipe.n or (total if total >= recipe.k or not self._selection.ks else total + recipe.k)
         k, tau = min(max(recipe.k, quantity.lowest_k), n), recipe.tau
+        if self._selection.ks and k != recipe.k:
+            return None
         temperature = tau * k if quantity is LOSS else tau
         scores, vector = [], []
         for size, gap, score, spread, entry in recipe.levels:

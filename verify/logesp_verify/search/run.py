@@ -108,8 +108,10 @@ class Search:
         """Whether it has failed in a way that no error measures, as by hanging."""
         return self.failure is not None and math.isinf(self.failure[1].excess)
 
-    def _try(self, arguments: Arguments) -> dict[str, float]:
+    def _try(self, arguments: Arguments | None) -> dict[str, float]:
         """Each error over its bound. Only what the reference has confirmed is recorded."""
+        if arguments is None:
+            return {}
         arguments, is_held = forms.converted(arguments, self.candidate.form)
         if not is_held.all():
             return {}

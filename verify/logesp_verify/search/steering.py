@@ -11,6 +11,7 @@ from logesp_verify.judging.trial import Trial
 from logesp_verify.reference.result import EPS, Exact, ExactProduct
 
 
+@np.errstate(all="ignore")
 def estimate(trial: Trial) -> Any:
     """None where the reference must answer. That includes the edge cases, where it is quick."""
     quantity, ((row,), k, tau, operands, parameters) = trial.quantity, trial.arguments

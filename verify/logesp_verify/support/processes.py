@@ -1,7 +1,11 @@
 """Share work among the cores. joblib's processes take closures, and never run the caller's script again."""
 
+import os
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import TypeVar
 
 Result = TypeVar("Result")
@@ -18,14 +22,36 @@ def process_count() -> int:
 
 def shared(tasks: Sequence[Callable[[], Result]], in_order: bool = True) -> Iterator[Result]:
     """The tasks' results, in their order or else as they finish. They are started in their order."""
+    from unittest.mock import patch
+
     from joblib import Parallel
 
     manner = "generator" if in_order else "generator_unordered"
     pool = Parallel(process_count() if len(tasks) > 1 else 1, return_as=manner, batch_size=1, max_nbytes=None)
-    results = pool((task, (), {}) for task in tasks)
+    # Or a file in the working folder could hide a standard module from a process that is starting.
+    with patch.dict(os.environ, PYTHONSAFEPATH="1"):
+        results = pool((_run, (task, os.getpid()), {}) for task in tasks)
     try:
         for result in results:  # noqa: UP028  (yield from would close it before the filter is set)
             yield result
     finally:
         with warnings.catch_warnings(action="ignore"):  # After Ctrl-C, joblib would warn of unused results.
             results.close()
+
+
+def _run(task: Callable[[], Result], caller: int) -> Result:
+    if os.getpid() != caller:
+        _end_with_parent()
+    return task()
+
+
+@cache
+def _end_with_parent() -> None:
+    """A parent that is killed cannot end its workers."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

@@ -68,22 +68,26 @@ def early_verdicts(sweep: Sweep, records: Sequence[Record]) -> Iterator[str]:
 
 def _answer(document: VerifyDocument) -> str:
     """What is stable as τ falls, in one sentence."""
-    failing, sound, lowest_of_baselines = [], [], []
+    clauses, sound, baselines = [], dict[str, list[str]](), []
     for each in document.candidates:
         cells = [cell for result in document.results_of(each.name) for cell in result.by_tau]
-        highest_failed = max((cell.tau for cell in cells if cell.failed), default=None)
-        if not each.decides:
-            lowest_of_baselines += [highest_failed] if cells else []
-        elif highest_failed is not None:
-            failing.append(f"{each.name} first fails at τ = {format_tau(highest_failed)}")
-        elif any(cell.passed for cell in cells):
-            sound.append(each.name)
-    high, low = (format_tau(tau) for tau in (document.taus[0], document.taus[-1]))
-    where = f"at τ = {low}" if high == low else f"at every τ that was tried, from {high} down to {low}"
-    many = f"{'the other' if failing else 'All'} {len(sound)} methods hold"
-    clauses = [*failing, *[f"{many if len(sound) > 1 else f'{name} holds'} {where}" for name in sound[:1]]]
-    if lowest_of_baselines and None not in lowest_of_baselines:
-        tau = format_tau(min(each or 0.0 for each in lowest_of_baselines))
+        failed, passed = (
+            [cell.tau for cell in cells if cell.failed],
+            [cell.tau for cell in cells if cell.passed],
+        )
+        if each.everyday_only and cells:
+            baselines.append(max(failed, default=-1.0))
+        elif each.decides and failed:
+            clauses.append(f"{each.name} first fails at τ = {format_tau(max(failed))}")
+        elif each.decides and passed:
+            high, low = format_tau(max(passed)), format_tau(min(passed))
+            where = f"τ = {low}" if high == low else f"every τ that was tried, from {high} down to {low}"
+            sound.setdefault(where, []).append(each.name)
+    for where, names in sound.items():
+        who = ", ".join(names) if clauses or len(sound) > 1 else f"All {len(names)} methods"
+        clauses.append(f"{who} hold at {where}" if len(names) > 1 else f"{names[0]} holds at {where}")
+    if min(baselines, default=-1) >= 0:
+        tau = format_tau(min(baselines))
         clauses.append(f"the textbook baselines have all failed by τ = {tau}, on ordinary scores")
     return "; ".join(clauses) + "."
 

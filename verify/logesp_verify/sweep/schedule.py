@@ -108,8 +108,9 @@ def _outside(sweep: Sweep, parts: Sequence[Part]) -> Iterator[tuple[int, list[Re
     """A user's function is called from here and in order, while other processes work the reference."""
     own = [(place, part) for place, part in enumerate(parts) if part.candidates[0].kind == "outside"]
     posed = shared([partial(_posed, _narrowed(sweep, [], part.checks)) for _, part in own])
-    for problems, (place, part) in zip(posed, own, strict=True):
-        pairs = zip(part.checks, problems, strict=True)
+    for place, part in own:
+        is_abandoned = all(sweep.policies[each.name].abandoned for each in part.candidates)
+        pairs = zip(part.checks, [None] * len(part.checks) if is_abandoned else next(posed), strict=True)
         yield (
             place,
             [each for check, problem in pairs for each in sweep.run_check(check, part.candidates, problem)],
