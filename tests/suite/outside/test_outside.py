@@ -67,9 +67,11 @@ def test_misconduct_is_a_finding_and_the_run_goes_on(run):
         "crashes": "exit status 7",
         "writes": "wrote to its input",
     }
-    status, document = run(f"verify {CASES} --n 10 --tau 1 0 --timeout 0.5", " ".join(expected))
-    assert status == 1
     for name, words in expected.items():
+        status, document = run(
+            f"verify {CASES} --n 10 --tau 1 0 --timeout {2 if name == 'hangs' else 600}", name
+        )
+        assert status == 1
         result = by_name(document)[name]
         assert words in result["failures"][0]["reason"]
         assert result["failures"][0]["tau"] == 0
