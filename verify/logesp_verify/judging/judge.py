@@ -54,6 +54,8 @@ class Outcome:
     part: str | None = None
     #: False if some rows were left out, since they could not be put in the candidate's form.
     is_whole: bool = True
+    #: Whether the shared array code answered. Asking later would import torch in the main process.
+    is_shared: bool = False
 
     @property
     def excess(self) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from logesp_verify.cases import plan
@@ -175,18 +176,15 @@ class Sweep:
         outcomes: dict[str, Outcome] = {}
         for candidate in remaining:
             # The shared array code is judged once for each library that runs it.
-            code = (
-                f"shared, in {candidate.device.arrays}"
-                if candidate.uses_shared_code(quantity)
-                else candidate.name
-            )
+            is_shared = candidate.uses_shared_code(quantity)
+            code = f"shared, in {candidate.device.arrays}" if is_shared else candidate.name
             if code not in outcomes:
                 # These call at other k and τ, and in other shapes, where other people's code need not work.
                 has_laws = laws and candidate.kind in ("method", "single_file")
                 has_ways = (ways or candidate.name == DEFAULT_METHOD) and candidate.kind == "method"
                 is_small = candidate.work(case.n, case.k) <= MAX_WAYS_WORK and not case.batch
                 outcomes[code] = judge(candidate, problem, has_laws, has_ways and is_small)
-            outcome = outcomes[code]
+            outcome = replace(outcomes[code], is_shared=is_shared)
             if outcome.verdict == "passed" and self.selection.sample and (why := problem.why_trivial):
                 outcome = Outcome("left_out", why)
             yield Record(candidate, check, self.policies[candidate.name].noted(case, outcome))

@@ -109,7 +109,8 @@ def _failed(records: Iterable[Record]) -> list[Record]:
 
 def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> CandidateEntry:
     tolerance, checked = candidate.tolerance, dict.fromkeys(check.quantity for check in sweep.checks)
-    offered = [] if candidate.unavailable else filter(candidate.offers, checked)
+    own = [record for record in records if record.candidate is candidate]
+    shared = {record.check.quantity for record in own if record.outcome.is_shared}
     return CandidateEntry(
         name=candidate.name,
         kind=candidate.kind,
@@ -117,8 +118,8 @@ def _entry(sweep: Sweep, candidate: Candidate, records: Sequence[Record]) -> Can
         everyday_only=sweep.everyday_only(candidate),
         unavailable=candidate.unavailable,
         tol={dtype: tolerance.absolute(dtype) for dtype in DTYPES} if tolerance else None,
-        shared_code=[q.name for q in offered if candidate.uses_shared_code(q)],
-        coverage=_coverage([record for record in records if record.candidate is candidate]),
+        shared_code=[q.name for q in checked if q in shared],
+        coverage=_coverage(own),
     )
 
 
