@@ -5,6 +5,8 @@ CUDA ?= 13
 # What make verify installs besides the package. EXTRAS= leaves out torch, which can be a large download.
 EXTRAS ?= torch
 BIN := $(VENV)/bin
+# The tests and benchmarks start hundreds of interpreters, and each would compile our sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: verify verify-gpu test lint bench bench-check bench-compare times speed mutation mutation-kernels report
 
@@ -15,6 +17,9 @@ verify: $(VENV)/.base$(EXTRAS)
 verify-gpu: $(VENV)/.cuda$(CUDA)
 	$(BIN)/python -m logesp_verify.gpu $(ARGS)
 
+# The workers fill the cores, so a library's idle threads must not spin.
+test: export OMP_WAIT_POLICY = passive
+test: export OPENBLAS_NUM_THREADS = 1
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
