@@ -7,14 +7,12 @@ from torch import Tensor
 
 from logesp import _validate
 from logesp._backends import operations_for
-from logesp._backends.torch.autograd import SMALL_BATCH
 from logesp._backends.torch.context import is_plain
 from logesp._backends.torch.tensors import OPERATIONS, integer_tensor
+from logesp._backends.torch.training import SMALL_BATCH
 from logesp._evaluate import evaluate
 from logesp._problem import IGNORED, Problem
 from logesp._quantities import CRITERION, SUMMED_LOSS
-
-_WORKING = (torch.float32, torch.float64)
 
 
 def check_reduction(reduction: str) -> None:
@@ -56,12 +54,17 @@ def criterion(
         count = target.numel() if reduction == "mean" else 1
         problem = Problem(SUMMED_LOSS, scores, k, tau, divisor=count, alpha=alpha, labels=target)
         losses = evaluate(problem, axis, method, ops=OPERATIONS)
-        return losses.sum() / count if losses.ndim else losses  # type: ignore[no-any-return]
+        total: Tensor = losses.sum() / count if losses.ndim else losses
+        # Half precision is reduced in float32, since a sum overflows float16 long before a mean.
+        return (
+            total
+            if total.dtype == scores.dtype
+            else total.to(OPERATIONS.stored_scores(scores[:0], method, False)[1])
+        )
 
     # If the scores are sharded, all else is small, and is worked on whole in every process.
     ops = operations_for(scores)
     target, weight, tau, alpha = [ops.whole(each) for each in (target, weight, tau, alpha)]
-    # Half precision is reduced in float32 too: a sum of losses overflows float16 long before their mean.
     scores, dtype = OPERATIONS.stored_scores(scores, method, False)
     target = integer_tensor("labels", target)
     kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
@@ -96,7 +99,7 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
 
 def _counts_every_row(scores: Tensor, target: Tensor, ignore_index: int | None) -> bool:
     """Whether the host can see that each label is a class and is not ignored."""
-    if not (is_plain(scores) and scores.is_cpu and scores.dtype in _WORKING):
+    if not (is_plain(scores) and scores.is_cpu and scores.is_floating_point()):
         return False
     if not (type(target) is Tensor and target.is_cpu and target.dtype is torch.int64):
         return False

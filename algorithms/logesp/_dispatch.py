@@ -92,6 +92,11 @@ def kernels_of(name: str) -> Kernels:
     return method.load()
 
 
+def reads_halves(name: str) -> bool:
+    """Whether the method may be given float16 or bfloat16 on the host."""
+    return name in ("auto", "simd") and record_of(name).solve_halves is not None
+
+
 def _is_hard_limit(n: int, k: Any, tau: float) -> bool:
     """With only one subset, the result at any τ is that of τ = 0."""
     return tau == 0 or (isinstance(k, int) and k in (0, n))
@@ -118,6 +123,8 @@ def solve(method: str, problem: Problem) -> Result:
     if device.arrays in ("torch", "cupy") and isinstance(problem.rows, np.ndarray):
         value, grad = solve(method, problem.moved(device.put))
         return device.get(value), None if grad is None else device.get(grad)
+    if record.solve_halves and problem.rows.itemsize == 2:
+        return record.solve_halves(partial(solve, method), problem)
     if quantity.unless_ignored:
         return _solve_unless_ignored(method, problem.changed(quantity=quantity.unless_ignored))
     if quantity is LOG_PROB:

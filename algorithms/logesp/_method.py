@@ -112,6 +112,8 @@ class Method:
     has_all_orders: bool = field(default=False, repr=False)
     #: Whether its kernel for the loss divides the gradient by the problem's ``divisor``.
     takes_divisor: bool = field(default=False, repr=False)
+    #: If it reads half precision on the host: ``solve_halves(solve, problem)``, given a solver of float32.
+    solve_halves: Callable[..., Result] | None = field(default=None, repr=False)
 
     @property
     def why_unavailable(self) -> str | None:

@@ -15,6 +15,8 @@ Result: TypeAlias = tuple[Array, Array | None]
 
 #: In place of a label, inside the library: the row's loss and gradient are 0, whatever it holds.
 IGNORED = -(2**62)
+#: NumPy has no such dtype, so a tensor's numbers reach the host's kernels in this one.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 class Operand(NamedTuple):
@@ -80,6 +82,8 @@ class Problem(NamedTuple):
     vector: Array = None
     chosen: Array = None
     seeds: Array = None
+    #: log π, where its derivative is wanted.
+    logs: Array = None
     #: One for each row, to multiply its gradient before that is rounded. Only for scores in half precision.
     factors: Array = None
     #: Whether the gradient stays inside the library, and so may be laid out as the rows are.

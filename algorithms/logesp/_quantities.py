@@ -16,6 +16,11 @@ ENTROPY = Quantity("entropy_k", degree=0, has_gradient=False, may_stack=False)
 LOG_PROB = Quantity("log_prob_k", 0, (_CHOSEN,), degree=0, hessian=HESSIAN, may_stack=False)
 #: The draw takes the place of a gradient, and so has degree 0.
 SAMPLE = Quantity("sample_k", 0, (Operand("seeds", lambda seeds, n: seeds),), may_stack=False)
+#: The derivatives need these two: the k-th largest score, and the gradient of Σ vector·log π.
+CENTRE = Quantity("kth_largest", has_gradient=False, may_stack=False)
+PULLBACK = HESSIAN._replace(
+    name="log_softmax_pullback", operands=(Operand("logs", None, per_score=True), _VECTOR), may_stack=False
+)
 #: F at every k from 0 to n, for a method that has a kernel just for that.
 ALL_ORDERS = Quantity("all_orders", may_stack=False)
 
@@ -31,5 +36,5 @@ SUMMED_LOSS = LOSS._replace(operands=(Operand("labels", lambda labels, n: labels
 
 QUANTITIES = {
     quantity.name: quantity
-    for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN, LOG_SOFTMAX, ENTROPY, LOG_PROB, CRITERION)
+    for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN, LOG_SOFTMAX, ENTROPY, LOG_PROB, CRITERION, CENTRE)
 }

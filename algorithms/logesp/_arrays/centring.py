@@ -4,7 +4,7 @@ import math
 from typing import Protocol
 
 from logesp._arrays.ops import column, constant, largest, largest_order, namespace, positions
-from logesp._problem import Array, Orders, Result
+from logesp._problem import Array, Orders, Problem, Result
 
 #: Dividing by a smaller τ is done in two steps: some devices multiply by 1/τ, which may overflow.
 _SMALL_TAU = 2.0**-900
@@ -33,6 +33,12 @@ def largest_and_centre(scores: Array, k: Orders) -> tuple[Array, Array, Array]:
     chosen = positions(top.shape[1], top) < column(k, top)
     centre = xp.min(xp.where(chosen, top, math.inf), axis=-1, keepdims=True)
     return xp.where(chosen, top, 0.0), centre, has_nan
+
+
+def kth_largest(solve: Solver, problem: Problem) -> Result:
+    """At k = 0 it is the largest."""
+    k = max(problem.k, 1) if isinstance(problem.k, int) else problem.k.clip(1)
+    return largest_and_centre(problem.rows, k)[1], None
 
 
 def centred(scores: Array, centre: Array, multiple: Array, tau: float) -> Array:

@@ -7,7 +7,7 @@ from functools import partialmethod
 import numpy as np
 
 from logesp._arrays import distribution, dominance, draws, logsumexp, loss
-from logesp._arrays.centring import Solver
+from logesp._arrays.centring import Solver, kth_largest
 from logesp._arrays.ops import largest_order, namespace
 from logesp._arrays.subnormals import unflushed
 from logesp._problem import Problem, Result
@@ -68,3 +68,4 @@ class ArrayKernels:
     entropy_k = partialmethod(in_chunks, distribution.entropy_k)
     log_prob_k = partialmethod(in_chunks, distribution.log_prob_k)
     sample_k = partialmethod(in_chunks, draws.sample_k)
+    kth_largest = partialmethod(in_chunks, kth_largest)

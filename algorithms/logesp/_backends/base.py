@@ -78,6 +78,9 @@ class Operations(ABC):
         """Whether they and their k may be read, indexed by NumPy arrays and restrided at no cost."""
         return False
 
+    def may_be_masked(self, rows: Array) -> bool:
+        return True
+
     def is_differentiated(self, scores: Array) -> bool:
         return False
 

@@ -26,7 +26,7 @@ def products(ops: Operations, method: str, problem: Problem) -> Result:
     """NaN in a row with fewer than k unmasked scores. To autograd, F is constant there and the product 0."""
     rows, k = problem.rows, problem.k
     product = ops.solve(method, problem)[0]
-    if ops.is_on_host(rows) and ops.to_host(rows).min() > -math.inf:
+    if not ops.may_be_masked(rows):
         return product, None
     unmasked = ops.xp.sum(rows > -math.inf, -1).reshape(product.shape[:-1])
     k = k if isinstance(k, int) else ops.reals("k", k, unmasked).reshape(unmasked.shape)

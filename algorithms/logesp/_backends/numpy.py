@@ -9,7 +9,7 @@ from logesp import _dispatch, _validate
 from logesp._backends.base import Backend, Operations
 from logesp._problem import Array
 
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT16, _FLOAT32, _FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 
 class _NumPy(Operations):
@@ -27,6 +27,17 @@ class _NumPy(Operations):
         scores = _validate.real_scores(scores)
         dtype = scores.dtype.newbyteorder("=") if scores.dtype.kind == "f" else _FLOAT64
         return scores.astype(_FLOAT32 if dtype == _FLOAT32 else _FLOAT64, copy=False), dtype
+
+    def stored_scores(self, scores: Any, method: str, per_score: bool) -> tuple[Array, Any]:
+        if type(scores) is np.ndarray and scores.dtype is _FLOAT16 and _dispatch.reads_halves(method):
+            return scores, scores.dtype
+        return self.working_scores(scores)
+
+    def may_be_masked(self, rows: Array) -> bool:
+        # NumPy compares float16 slowly. Only NaNs have larger bits than −inf.
+        return bool(
+            rows.view(np.uint16).max() >= 0xFC00 if rows.dtype is _FLOAT16 else not rows.min() > -np.inf
+        )
 
     def is_on_host(self, scores: Array) -> bool:
         return True

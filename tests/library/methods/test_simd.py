@@ -56,17 +56,22 @@ def test_exp2(dtype):
 
 
 @numba.njit
-def kth_largest(row, k, spare, other):
-    return select.kth_largest(vector.address(row), len(row), k, vector.address(spare), vector.address(other))
+def selected(row, k, window, spare, other):
+    return select.select(
+        vector.address(row), len(row), k, window, vector.address(spare), vector.address(other)
+    )
 
 
-@pytest.mark.parametrize("n", [1, 31, 32, 33, 257, 1000])
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 64, 65, 257, 1000])
 def test_selection(dtype, n):
     normal = np.random.default_rng(n).normal(size=n)
     infinite = np.where(abs(normal) > 0.5, normal * np.inf, normal)
     buffers = np.empty((2, n + select.GROUP), dtype)
     for row in np.array([normal, np.sort(normal), normal.round(), infinite, np.ones(n)], dtype):
-        assert [kth_largest(row, k, *buffers) for k in range(n, 0, -1)] == sorted(row)
+        assert [selected(row, k, 0.0, *buffers) for k in range(n, 0, -1)] == [(s, True) for s in sorted(row)]
+        for k, kth in zip(range(n, 0, -1), sorted(row), strict=True):
+            pivot, is_kth = selected(row, k, 0.25, *buffers)
+            assert pivot == kth if is_kth else abs(pivot - kth) <= 0.25 + 1e-6
 
 
 @pytest.mark.parametrize("k", [5, 6, 10, 11, 40])

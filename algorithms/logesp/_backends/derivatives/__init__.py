@@ -1,5 +1,8 @@
-"""The derivatives that no kernel gives, put together from those that one does, in any library with autodiff.
+"""The first derivatives that no kernel gives, in any library with autodiff.
 
-``distribution`` has those of log π and the entropy, and ``learning`` those in τ and α. Both work on the
-scores of ``centring``. A backend supplies an ``Autodiff``, and a solver that is differentiable in the rows.
+Each is written in the kernels' own results, and at most one product with a Hessian. A library that
+differentiates them again therefore has every order. docs/mathematics.md has the formulas.
+
+``rules`` has both modes for every quantity, ``temperature`` what they need for τ, and ``log_softmax`` the
+derivative of log π. A backend supplies an ``Autodiff``.
 """

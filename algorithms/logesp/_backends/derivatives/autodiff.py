@@ -1,47 +1,80 @@
 """What the derivatives need of an array library, besides the functions that every ``xp`` has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from logesp._problem import Array, Problem, Result
 
-#: It is differentiable in the rows alone.
-Solve: TypeAlias = Callable[[Problem], Result]
+#: e to minus this is 0 in double.
+FAR = 800.0
+#: Between this τ and its reciprocal, a plain division is safe in float32.
+_MODERATE = 2.0**-100
 
 
 class Autodiff(ABC):
     xp: Any
 
     @abstractmethod
+    def solve(self, problem: Problem) -> Result:
+        """With derivatives of its own."""
+
+    @abstractmethod
+    def hessian_times(self, problem: Problem, vector: Array) -> Array:
+        """The derivative of the quantity's gradient along the vector, likewise."""
+
+    @abstractmethod
     def constant(self, array: Array) -> Array:
         """The same values, with no derivative."""
 
     @abstractmethod
-    def wide(self, array: Array) -> Array:
-        """In float64, if the library has it."""
+    def number(self, tau: Any) -> Array:
+        """As an array with no axes, in float64 if the library has it."""
 
     @abstractmethod
-    def beside(self, array: Array, rows: Array) -> Array:
-        """On the device of the rows."""
+    def wide(self, array: Array) -> Array:
+        """In float64, if the library and the device have it."""
 
     @abstractmethod
     def like(self, array: Array, rows: Array) -> Array:
         """On the device of the rows, and in their dtype."""
 
     @abstractmethod
-    def positions(self, rows: Array) -> Array:
-        """A row of the integers from 0 to n − 1."""
+    def is_label(self, problem: Problem) -> Array:
+        """A mask of the scores."""
 
     @abstractmethod
-    def over_tau(self, gaps: Array, tau: Any) -> Array:
-        """gaps/τ in the wide dtype. At τ = 0 it is the limit, whose derivative is 0."""
+    def clamped(self, array: Array, low: Any, high: Any) -> Array:
+        """At a limit itself it keeps its whole derivative."""
 
-    def variation(self, array: Array) -> Array:
-        """0, with the derivatives of the array. Where that is not finite, it has none."""
-        finite = self.xp.where(self.xp.isfinite(array), array, 0.0)
-        return finite - self.constant(finite)
+    def has_kernel(self, problem: Problem) -> bool:
+        """Whether the method has one for this derivative, and no derivative of that can be wanted."""
+        return False
 
-    def clamped(self, array: Array, limit: Any) -> Array:
-        """Within ±limit. At the limit itself it keeps its whole derivative, which JAX's clip would halve."""
-        return self.xp.where(array < -limit, -limit, self.xp.where(array > limit, limit, array))
+    def stretched(self, array: Array, tau: Any) -> Array:
+        """The same values, with the derivatives in τ of a multiple of 1/τ. Those of τ₀/τ could overflow."""
+        if isinstance(tau, float):
+            return array
+        tau = self.number(tau)
+        tau = self.xp.where(tau > 0, tau, 1.0)
+        return array * self.like(1 / (tau / self.constant(tau)), array)
+
+    def over_tau(self, array: Array, tau: Any) -> Array:
+        """Linear in the array, and 0 at τ = 0, as every derivative is that has this factor."""
+        root, is_positive = self._inverse_root(tau, array)
+        root = self.xp.where(is_positive, root, 0.0)
+        return self.stretched(array, tau) * root * root
+
+    def centred(self, rows: Array, centre: Array, tau: Any, limit: float) -> Array:
+        """x = (rows − centre)/τ, within ±limit. At τ = 0 it is the limit, whose derivative is 0."""
+        if isinstance(tau, float) and _MODERATE < tau < 1 / _MODERATE:
+            return self.clamped((rows - centre) / tau, -limit, limit)
+        root, is_positive = self._inverse_root(tau, rows)
+        half = self.xp.where(root < 1, 0.5, self.xp.ones_like(root))  # A gap may overflow where x does not.
+        x = self.clamped((rows * half - centre * half) * root * (root / half), -limit, limit)
+        return self.stretched(self.xp.where(is_positive, x, self.constant(x)), tau)
+
+    def _inverse_root(self, tau: Any, rows: Array) -> tuple[Array, Array]:
+        """1/√τ, since 1/τ may overflow where a quotient does not; and whether τ is positive."""
+        tau, limits = self.constant(self.number(tau)), self.xp.finfo(rows.dtype)
+        root = self.like(self.clamped(tau**-0.5, float(limits.tiny), float(limits.max)), rows)
+        return root, self.like(tau > 0, rows) > 0

@@ -8,12 +8,54 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
-from logesp._backends.derivatives.distribution import variation_of
-from logesp._backends.derivatives.learning import solve_with_derivatives
-from logesp._backends.jax.autodiff import AUTODIFF
+from logesp._backends.derivatives import rules
+from logesp._backends.derivatives.autodiff import Autodiff
 from logesp._backends.jax.primitive import SOLVE, Call, in_plain_operations, solve
-from logesp._problem import Array, Problem
+from logesp._problem import Array, Problem, Result
 from logesp._quantities import HESSIAN, LOG_PROB, LOSS_HESSIAN, SAMPLE
+
+
+class _Jax(Autodiff):
+    xp = jnp
+
+    def __init__(self, method: str) -> None:
+        self.method = method
+
+    def solve(self, problem: Problem) -> Result:
+        return solve(self.method, problem)
+
+    def hessian_times(self, problem: Problem, vector: Array) -> Array:
+        if problem.quantity is not LOG_PROB:
+            return self.solve(
+                problem.changed(quantity=problem.quantity.hessian, vector=vector, want_grad=False)
+            )[0]
+        # That of −F/τ; or 0, if the subset holds a masked score.
+        rows, chosen = problem.rows, problem.chosen.astype(bool)
+        product = self.solve(Problem(HESSIAN, rows, chosen.sum(1), problem.tau, vector=vector))[0]
+        is_possible = ~(chosen & (rows == -jnp.inf)).any(1, keepdims=True)
+        return self.over_tau(product * -is_possible.astype(rows.dtype), problem.tau)
+
+    def constant(self, array: Array) -> Array:
+        return jax.lax.stop_gradient(array)
+
+    def number(self, tau: Any) -> Array:
+        """JAX flushes subnormal numbers, so a τ under the least normal one counts as 0."""
+        limits = jnp.finfo(jnp.result_type(float))
+        if isinstance(tau, float):
+            tau = min(max(tau, float(limits.min)), float(limits.max))
+        return jnp.asarray(tau, limits.dtype)
+
+    def wide(self, array: Array) -> Array:
+        return array.astype(float)
+
+    def like(self, array: Array, rows: Array) -> Array:
+        return array.astype(rows.dtype)
+
+    def is_label(self, problem: Problem) -> Array:
+        return jnp.arange(problem.rows.shape[1])[None] == problem.labels[:, None]
+
+    def clamped(self, array: Array, low: Any, high: Any) -> Array:
+        return jnp.where(array < low, low, jnp.where(array > high, high, array))
 
 
 def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> tuple[Any, Any]:
@@ -23,46 +65,16 @@ def _jvp(primals: Sequence[Array], tangents: Sequence[Any], *, call: Call) -> tu
         return [drawn], [ad.Zero(jax.typeof(drawn).to_tangent_aval())]
     if quantity in (HESSIAN, LOSS_HESSIAN):
         return SOLVE.bind(*primals, call=call), [_change_of_product(call, primals, tangents, moves)]
-    if any(moves[call.by_row :]):
-        return _jvp_in(moves, partial(_with_learned_numbers, call, moves), primals, tangents)
 
-    problem, direction = call.unpack(primals), ad.instantiate_zeros(tangents[0])
-    if not quantity.has_gradient:
-
-        def formula(rows: Array) -> Array:
-            return variation_of(AUTODIFF, partial(solve, call.method), problem.changed(rows=rows))
-
-        return SOLVE.bind(*primals, call=call), [jax.jvp(formula, (problem.rows,), (direction,))[1]]
-    value, grad = solve(call.method, problem.changed(want_grad=True))
-    change = (grad * direction).sum(1)
-    if not call.want_grad:
-        return [value], [change]
-    return [value, grad], [change, _hessian_times(call.method, problem, direction)]
-
-
-def _hessian_times(method: str, problem: Problem, vector: Array) -> Array:
-    if problem.quantity is not LOG_PROB:
-        return solve(
-            method, problem.changed(quantity=problem.quantity.hessian, vector=vector, want_grad=False)
-        )[0]
-    # That of −F/τ; or 0, if the subset holds a masked score.
-    rows, chosen = problem.rows, problem.chosen.astype(bool)
-    product = solve(method, Problem(HESSIAN, rows, chosen.sum(1), problem.tau, vector=vector))[0]
-    is_possible = ~(chosen & (rows == -jnp.inf)).any(1, keepdims=True)
-    inverse = AUTODIFF.like(AUTODIFF.over_tau(jnp.ones(()), problem.tau), rows)
-    return product * jnp.where(is_possible & jnp.isfinite(inverse), -inverse, 0.0)
-
-
-def _with_learned_numbers(call: Call, moves: Sequence[bool], *arguments: Array) -> list[Array]:
-    """The results, with their derivatives in whichever of τ and α moves."""
-    is_learned = [place >= call.by_row and moves[place] for place in range(len(arguments))]
-    fixed = [
-        AUTODIFF.constant(each) if own else each for each, own in zip(arguments, is_learned, strict=True)
+    problem, moving = call.unpack(primals), call.unpack(tangents)
+    value, grad = solve(call.method, problem.changed(want_grad=quantity.has_gradient))
+    d_numbers = (None if isinstance(each, float | ad.Zero) else each for each in (moving.tau, moving.alpha))
+    along = grad if quantity.has_gradient else value, ad.instantiate_zeros(moving.rows), *d_numbers
+    changes = [
+        rules.push(_Jax(call.method), problem.changed(want_value=want_value), *along)
+        for want_value in (True, False)[: 1 + call.want_grad]
     ]
-    results = solve_with_derivatives(
-        AUTODIFF, partial(solve, call.method), call.unpack(arguments), call.unpack(fixed)
-    )
-    return list(results[: 1 + call.want_grad])
+    return [value, grad][: len(changes)], changes
 
 
 def _change_of_product(

@@ -1,8 +1,8 @@
 """torch tensors, with autograd.
 
 ``tensors`` has the backend's operations. ``solve`` computes the value and gradient once, by any method, out
-of autograd's sight; ``autograd`` and ``hessian`` then attach the derivatives, as ``context`` allows.
-``autodiff`` lets the shared ``derivatives`` build the rest out of those. ``draws`` samples.
+of autograd's sight; ``traceable`` then attaches the shared ``derivatives``, and ``hessian`` those of the
+Hessian's product. ``training`` serves an ordinary step, where ``context`` allows it. ``draws`` samples.
 ``ops`` shows the arithmetic to the compiler and vmap, and ``exported`` to torch.export.
 ``internals`` holds every use of torch's private interface.
 

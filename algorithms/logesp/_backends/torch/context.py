@@ -29,9 +29,11 @@ def is_learned(number: Tensor) -> bool:
     return is_recorded(number) or internals.is_transformed(number) or unpack_dual(number).tangent is not None
 
 
-def may_be_differentiated(scores: Tensor) -> bool:
-    is_watched = internals.under_transform() or internals.in_forward_mode() or is_exporting()
-    return is_watched or is_recorded(scores)
+def is_unwatched(*tensors: Tensor) -> bool:
+    """Whether a kernel may be given them directly, since nothing follows what is done with them."""
+    return all(is_plain(each) and not internals.is_batched(each) for each in tensors) and not is_recorded(
+        *tensors
+    )
 
 
 def refuse_nested_forward_mode() -> None:

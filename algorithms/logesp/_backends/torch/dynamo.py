@@ -8,11 +8,12 @@ from collections.abc import Callable
 import torch
 
 from logesp import _validate
-from logesp._backends.torch.autograd import solve_traceably
 from logesp._backends.torch.hessian import multiply
+from logesp._backends.torch.traceable import multiply_traceably, solve_traceably
 
 torch.compiler.allow_in_graph(solve_traceably)
 torch.compiler.allow_in_graph(multiply)
+torch.compiler.allow_in_graph(multiply_traceably)
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]

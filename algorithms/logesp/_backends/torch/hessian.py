@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from logesp._backends.torch import internals, ops
-from logesp._backends.torch.context import is_exporting, is_plain, is_recorded, refuse_nested_forward_mode
+from logesp._backends.torch import ops
+from logesp._backends.torch.context import is_exporting, is_unwatched, refuse_nested_forward_mode
 from logesp._backends.torch.solve import at_least_float, hessian_product, plain_derivative
 from logesp._problem import Problem
 
@@ -77,8 +77,7 @@ def multiply(vector: Tensor, *arguments: Any) -> Tensor:
 def multiply_eagerly(method: str, problem: Problem, vector: Tensor) -> Tensor:
     """With no operator or Function in between, where nothing is watching."""
     scores = problem.rows
-    is_direct = is_plain(scores) and is_plain(vector) and not internals.is_batched(vector)
-    if is_direct and not is_recorded(scores, vector) and problem.quantity.hessian:
+    if is_unwatched(scores, vector) and problem.quantity.hessian:
         return hessian_product(method, problem, vector)
     return multiply(vector.reshape(-1, scores.shape[-1]), *ops.arguments_of(method, problem)).view(
         scores.shape

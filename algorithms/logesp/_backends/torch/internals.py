@@ -85,14 +85,6 @@ def may_overwrite_saved_tensors(incoming: Tensor) -> bool:
         return False
 
 
-def version(tensor: Tensor) -> object:
-    """Something that differs once the tensor has been modified in place."""
-    try:
-        return tensor._version
-    except AttributeError:
-        return object()
-
-
 def is_transformed(tensor: Tensor) -> bool:
     """Whether the tensor may belong to a ``torch.func`` transform."""
     try:

@@ -5,7 +5,7 @@ They have no derivatives of their own: ``register_autograd`` would give a silent
 Exported programs hold these operators by name, so an argument may only be added at the end, with a default.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -50,18 +50,30 @@ def arguments_of(method: str, problem: Problem) -> tuple[Any, ...]:
     )
 
 
-def unpacked(
-    scores: Tensor, operand: Any, orders: Any, k: int, numbers: Tensor, method: str, name: str = ""
+def problem_of(
+    values: Sequence[Any],
+    scores: Tensor,
+    operand: Any,
+    orders: Any,
+    k: int,
+    _: Tensor,
+    method: str,
+    name: str = "",
 ) -> tuple[str, Problem]:
+    """The method and the problem of an operator's arguments, with these values for its numbers."""
     # Programs exported by version 0.1.0 name no quantity, and give F an α that it does not use.
     # Where their author left the choice to "auto", they say "simd".
     method = "auto" if method == "simd" and not name else method
-    quantity, (tau, *rest) = QUANTITIES[name or (F if operand is None else LOSS).name], listed(numbers)
-    alpha = _validate.finite_number("alpha", rest[0]) if quantity.has_margin else 0.0
-    problem = Problem(
-        quantity, scores, k if orders is None else orders, _validate.temperature(tau), alpha=alpha
-    )
+    quantity = QUANTITIES[name or (F if operand is None else LOSS).name]
+    alpha = values[1] if quantity.has_margin else 0.0
+    problem = Problem(quantity, scores, k if orders is None else orders, values[0], alpha=alpha)
     return method, problem.with_arrays(scores, [operand])
+
+
+def unpacked(*arguments: Any) -> tuple[str, Problem]:
+    method, problem = problem_of(listed(arguments[NUMBERS]), *arguments)
+    alpha = _validate.finite_number("alpha", problem.alpha)
+    return method, problem.changed(tau=_validate.temperature(problem.tau), alpha=alpha)
 
 
 def _solve(*arguments: Any) -> tuple[Tensor, Tensor]:
@@ -164,7 +176,7 @@ for _name, _schema, _compute, _fake in (
         _hessian_product,
         _hessian_product_fake,
     ),
+    ("evaluate", f"({_ARGUMENTS}, str quantity) -> Tensor", _evaluate, _evaluate_fake),
 ):
     _define(_name, _schema, _compute, _fake)
     _define(f"{_name}_exported", _schema, partial(_exported, _compute), _fake)
-_define("evaluate", f"({_ARGUMENTS}, str quantity) -> Tensor", _evaluate, _evaluate_fake)

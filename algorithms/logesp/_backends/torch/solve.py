@@ -10,14 +10,14 @@ from torch import Tensor
 
 from logesp import _dispatch, _validate
 from logesp._backends.torch import cupy_bridge, internals
-from logesp._problem import Array, Problem, Result
+from logesp._problem import BFLOAT16, Array, Problem, Result
 from logesp._quantities import LOG_PROB, F
 
 HALVES = (torch.float16, torch.bfloat16)
 
 
 def at_least_float(tensor: Tensor) -> Tensor:
-    """Half precision is left as it is only on the shortest ways to the CUDA kernels."""
+    """Half precision is left as it is only on the shortest ways to the kernels that read it."""
     return tensor.float() if tensor.dtype in HALVES else tensor
 
 
@@ -36,7 +36,7 @@ def _with_host_orders(problem: Problem) -> Problem:
 
 def _host_orders(orders: Tensor) -> Any:
     # Under a transform a tensor has no memory to share, but can still be listed.
-    return listed(orders) if internals.under_transform() else _to_host(orders)
+    return listed(orders) if internals.under_transform() else to_host(orders)
 
 
 def listed(numbers: Tensor) -> list[Any]:
@@ -54,14 +54,16 @@ def solve(method: str, problem: Problem) -> Result:
     # The torch method works in float64.
     if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)):
         if problem.labels is not None and problem.labels.is_cpu:
-            problem.changed(labels=_to_host(problem.labels)).check_operands()
+            problem.changed(labels=to_host(problem.labels)).check_operands()
         # A copy to the host must be waited for.
         problem = problem.moved(lambda tensor: tensor.detach().to(scores.device, non_blocking=not is_cpu))
         return (cupy_bridge.solve if is_fused else _dispatch.solve)(method, problem)
-    problem = problem.moved(_to_host)
+    problem = problem.moved(to_host)
+    if problem.factors is not None:
+        problem = problem.changed(factors=to_host(problem.factors))
     problem.check_operands()
     value, grad = _dispatch.solve(method, problem)
-    value, grad = torch.from_numpy(value), None if grad is None else torch.from_numpy(grad)
+    value, grad = _from_host(value), None if grad is None else _from_host(grad)
     return (
         (value, grad)
         if is_cpu
@@ -105,8 +107,16 @@ def _of_log_prob(of_f: Callable[..., Tensor], problem: Problem, *vectors: Tensor
     return torch.where(is_impossible, 0.0, derivative * -root * root)
 
 
-def _to_host(tensor: Tensor) -> Array:
+def to_host(tensor: Tensor) -> Array:
+    if tensor.dtype is torch.bfloat16:
+        return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
     return tensor.numpy(force=True)
+
+
+def _from_host(array: Array) -> Tensor:
+    if array.dtype is BFLOAT16:
+        return torch.from_numpy(array.view("int16")).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 def plain_derivative(problem: Problem, *vectors: Tensor) -> Tensor:

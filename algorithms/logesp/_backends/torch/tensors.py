@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,13 @@ from torch import Tensor
 
 from logesp import _dispatch, _validate
 from logesp._backends.base import Operations
-from logesp._backends.derivatives.distribution import variation_of
-from logesp._backends.derivatives.learning import solve_with_derivatives
 from logesp._backends.torch import cupy_bridge, draws, internals, ops
-from logesp._backends.torch.autodiff import AUTOGRAD
-from logesp._backends.torch.autograd import solve_eagerly, solve_traceably
-from logesp._backends.torch.context import (
-    is_exporting,
-    is_learned,
-    is_plain,
-    is_recorded,
-    may_be_differentiated,
-)
+from logesp._backends.torch.context import is_exporting, is_learned, is_plain, is_recorded
 from logesp._backends.torch.exported import solve_exported
 from logesp._backends.torch.hessian import multiply_eagerly
-from logesp._backends.torch.solve import HALVES, at_least_float, lacks_float64, solve
+from logesp._backends.torch.solve import HALVES, lacks_float64, solve, to_host
+from logesp._backends.torch.traceable import attach_eagerly, fixed, multiply_traceably, solve_traceably
+from logesp._backends.torch.training import solve_eagerly
 from logesp._problem import IGNORED, Array, Problem, Result
 from logesp._quantities import HESSIAN, LOSS, F
 
@@ -52,7 +43,7 @@ class Tensors(Operations):
         return scores.float(), torch.float32 if _is_under_autocast(scores) else scores.dtype
 
     def stored_scores(self, scores: Tensor, method: str, per_score: bool) -> tuple[Tensor, torch.dtype]:
-        if scores.dtype in HALVES and scores.ndim and is_plain(scores) and cupy_bridge.serves(method, scores):
+        if scores.dtype in HALVES and scores.ndim and is_plain(scores) and _reads_halves(method, scores):
             if not _is_under_autocast(scores):
                 return scores, scores.dtype
             if not per_score:
@@ -123,6 +114,9 @@ class Tensors(Operations):
     def is_on_host(self, scores: Tensor) -> bool:
         return is_plain(scores) and scores.is_cpu
 
+    def may_be_masked(self, rows: Tensor) -> bool:
+        return not (self.is_on_host(rows) and rows.detach().amin() > -torch.inf)
+
     def is_differentiated(self, scores: Tensor) -> bool:
         return is_recorded(scores)
 
@@ -144,27 +138,30 @@ class Tensors(Operations):
         return torch.from_numpy(array)
 
     def to_host(self, array: Tensor) -> Array:
-        return array.numpy(force=True)
+        return to_host(array)
 
     def solve(self, method: str, problem: Problem) -> Result:
-        if not _is_learning(problem):
-            return _solve_in_scores(method, problem)
-        # These derivatives are put together outside the kernels, on matrices and in float64.
-        problem = problem.unstacked().moved(at_least_float).changed(want_value=True, divisor=None)
-        rows, device = problem.rows, problem.rows.device
-        if problem.quantity.unless_ignored:
-            kept = problem.labels != IGNORED
-            rows = torch.where(kept.to(device)[:, None], rows, 0.0)
-            problem = problem.changed(quantity=LOSS, labels=problem.labels * kept)
-        problem = problem.changed(rows=rows.cpu() if lacks_float64(rows) else rows)
-        fixed = problem.changed(tau=_fixed(problem.tau), alpha=_fixed(problem.alpha))
-        value, grad = solve_with_derivatives(AUTOGRAD, partial(_solve_in_scores, method), problem, fixed)
-        return value.to(device), None if grad is None else grad.to(device)
+        rows, quantity, is_eager = problem.rows, problem.quantity, is_plain(problem.rows)
+        if not is_eager and torch.compiler.is_compiling():
+            import logesp._backends.torch.dynamo  # noqa: F401
+        tau, alpha = _if_learned(problem.tau), _if_learned(problem.alpha)
+        if tau is None and alpha is None:
+            if quantity.name == HESSIAN.name:
+                return multiply_eagerly(
+                    method, Problem(F, rows, problem.k, problem.tau), problem.vector
+                ), None
+            if is_eager and not (rows.requires_grad and torch.is_grad_enabled()):
+                return solve(method, problem)
+            if is_eager and quantity.has_gradient and not (problem.want_value and problem.want_grad):
+                return solve_eagerly(method, problem)
+        else:
+            problem = _without_ignored_rows(problem.unstacked())
+        return _solve_by_rules(method, problem, tau, alpha)
 
     def sample(
         self, scores: Tensor, k: Any, tau: Any, shape: tuple[int, ...], rng: Any, method: str
     ) -> Tensor:
-        return draws.sample(scores, k, _fixed(tau), shape, rng, method)
+        return draws.sample(scores, k, fixed(tau), shape, rng, method)
 
     def solve_empty(self, method: str, problem: Problem) -> Result:
         rows, per_score = problem.rows, problem.quantity.per_score
@@ -183,69 +180,48 @@ class Tensors(Operations):
         return array if array.dtype == dtype else array.to(dtype)
 
 
+def _reads_halves(method: str, scores: Tensor) -> bool:
+    return _dispatch.reads_halves(method) if scores.is_cpu else cupy_bridge.serves(method, scores)
+
+
 def _is_under_autocast(scores: Tensor) -> bool:
     return not scores.is_meta and torch.is_autocast_enabled(scores.device.type)
 
 
-def _is_learning(problem: Problem) -> bool:
-    tau, alpha = problem.tau, problem.alpha
-    return (isinstance(tau, Tensor) and is_learned(tau)) or (isinstance(alpha, Tensor) and is_learned(alpha))
+def _if_learned(number: Any) -> Tensor | None:
+    return number if isinstance(number, Tensor) and is_learned(number) else None
 
 
-def _fixed(number: Any) -> Any:
-    """The value of a τ or α that is learned."""
-    if not (isinstance(number, Tensor) and is_learned(number)):
-        return number
-    return 1.0 if number.is_meta else number.item() if is_plain(number) else number.detach().cpu()
+def _without_ignored_rows(problem: Problem) -> Problem:
+    """They become rows of zeros, whose derivatives in τ and α the caller can drop."""
+    if not problem.quantity.unless_ignored:
+        return problem
+    kept = problem.labels != IGNORED
+    rows = torch.where(kept.to(problem.rows.device)[:, None], problem.rows, 0.0)
+    return problem.changed(quantity=LOSS, rows=rows, labels=problem.labels * kept)
 
 
-def _solve_in_scores(method: str, problem: Problem) -> Result:
-    """With derivatives in the scores and the Hessian's vector, by the cheapest way that suits the context."""
-    rows, quantity = problem.rows, problem.quantity
-    is_eager = is_plain(rows)
-    if not is_eager and torch.compiler.is_compiling():
-        import logesp._backends.torch.dynamo  # noqa: F401
-    if quantity.name == HESSIAN.name:
-        return multiply_eagerly(method, Problem(F, rows, problem.k, problem.tau), problem.vector), None
-    if not quantity.has_gradient:
-        return _with_variation(method, problem), None
-    if is_eager:
-        if not (rows.requires_grad and torch.is_grad_enabled()):
-            return solve(method, problem)
-        if not (problem.want_value and problem.want_grad):
-            return _solve_eagerly(method, problem)
-    arguments = ops.arguments_of(method, problem)
-    value, grad = (
-        solve_exported(*arguments) if is_exporting() else solve_traceably(problem.want_grad, *arguments)
-    )
-    return value, grad if problem.want_grad else None
-
-
-def _solve_eagerly(method: str, problem: Problem) -> Result:
-    rows, is_stack = problem.rows, problem.rows.ndim > 2
-    takes_divisor = (
-        problem.divisor and _dispatch.record_of(method).takes_divisor and problem.tau <= _dispatch.HUGE_TAU
-    )
-    if problem.divisor and not takes_divisor:
-        problem = problem.changed(divisor=None, labels=problem.labels.clone())  # A caller may reuse them.
-    if is_stack and not takes_divisor:  # A caller may overwrite images before the backward pass.
-        problem = problem.changed(rows=rows.clone())
-    result = solve_eagerly(problem.rows, method, problem)
-    return (result, None) if problem.want_value else (None, result)
-
-
-def _with_variation(method: str, problem: Problem) -> Tensor:
-    """The value of a quantity whose kernel gives no gradient."""
-    rows = problem.rows
-    if is_plain(rows):
-        value: Tensor = solve(method, problem)[0]
-    else:
-        value = torch.ops.logesp.evaluate(*ops.arguments_of(method, problem.changed(rows=rows.detach())))
-    if not may_be_differentiated(rows):
-        return value
-    problem = problem.changed(rows=at_least_float(rows.cpu() if lacks_float64(rows) else rows))
-    change: Tensor = variation_of(AUTOGRAD, partial(_solve_in_scores, method), problem)
-    return value + change.to(rows.device)
+def _solve_by_rules(method: str, problem: Problem, tau: Tensor | None, alpha: Tensor | None) -> Result:
+    """With every derivative, in any context. τ and α are given again if they are learned."""
+    rows, is_product = problem.rows, problem.quantity.name == HESSIAN.name
+    if is_exporting() and not is_product:
+        return solve_exported(method, problem)
+    if tau is not None or alpha is not None or not problem.quantity.has_gradient:
+        # A caller may overwrite the scores before the backward pass.
+        rows = rows.float() if rows.dtype in HALVES else rows.clone()
+    problem = problem.changed(rows=rows, tau=fixed(problem.tau), alpha=fixed(problem.alpha))
+    like = rows if lacks_float64(rows) else rows.device
+    tau, alpha = [None if number is None else number.to(like) for number in (tau, alpha)]
+    if is_product:
+        arguments = ops.arguments_of(method, Problem(F, rows, problem.k, problem.tau))
+        return multiply_traceably(problem.vector, tau, None, *arguments), None
+    arguments = tau, alpha, *ops.arguments_of(method, problem)
+    if not is_plain(rows) or (problem.want_value and problem.want_grad):
+        return solve_traceably(problem.want_grad, *arguments)
+    value, grad = solve(method, problem.changed(want_grad=problem.quantity.has_gradient))
+    if problem.want_value:
+        return attach_eagerly(value, grad, *arguments), None
+    return None, attach_eagerly(None, grad, *arguments)
 
 
 def integer_tensor(name: str, value: Any) -> Tensor:

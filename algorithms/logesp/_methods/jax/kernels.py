@@ -107,6 +107,10 @@ def _logsumexp_k(rows: Array, k: Array, tau: Number) -> Result:
     return subsets.unless_flat(value, 0, -inf), subsets.unless_flat(pi, 0, 0)
 
 
+def _kth_largest(rows: Array, k: Array, tau: Number) -> Result:
+    return floats.kth_largest(rows, k), None
+
+
 def _scale_for(rows: Array, first: Array, second: Array) -> Array:
     """The power of 2 that leaves the most range below two terms with these exponents."""
     return jnp.finfo(rows.dtype).maxexp - _HEADROOM - jnp.maximum(first, second)
@@ -228,6 +232,7 @@ _KERNELS: dict[str, Callable[..., Result]] = {
     kernel.__name__[1:]: kernel
     for kernel in (
         _logsumexp_k,
+        _kth_largest,
         _log_softmax_k,
         _entropy_k,
         _log_prob_k,

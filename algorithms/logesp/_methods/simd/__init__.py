@@ -15,6 +15,7 @@
 ``covariance``, ``direction``
 ``all_orders``                     every order of a row at once
 ``excess``, ``distribution``       log π, log P(A) and the entropy, from the parts of F
+``pullback``                       the derivative of log π, round the Hessian's product
 ``draws/``                         exact draws in each regime
 ``intrinsic``, ``vector``,         vector types for Numba; exp, log and sin on them; gaps in units
 ``elementary``, ``scale``,         of the temperature; and keeping clear of subnormal numbers
@@ -22,13 +23,14 @@
 ``batch``, ``rows``                the entries' one argument, and a row of it
 ``jit``, ``build``, ``library``    from these sources to a shared library, and loading that
 ``launch``, ``threads``            from Python to the compiled entries
+``half_blocks``, ``halves``        half precision, a block at a time
 =================================  ===============================================================
 """
 
 from functools import cache
 
 from logesp._method import Bound, Kernels, Method
-from logesp._methods.simd import launch, library, threads
+from logesp._methods.simd import half_blocks, launch, library, threads
 
 #: Positions within a row are held in 32 bits.
 MAX_CLASSES = 2**31 - 64
@@ -65,4 +67,5 @@ METHOD = Method(
     takes_stacks=True,
     has_all_orders=True,
     takes_divisor=True,
+    solve_halves=half_blocks.solve_in_blocks,
 )

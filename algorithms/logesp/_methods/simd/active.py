@@ -9,7 +9,7 @@ from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import negligible, two_sum
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.rows import Row, scratch_row
-from logesp._methods.simd.select import kth_largest
+from logesp._methods.simd.select import WINDOW, select
 from logesp._methods.simd.vector import Pointer
 
 #: Vectors between folds into double.
@@ -31,7 +31,15 @@ def centre_of(row: Row, scores: Pointer, n: int) -> float:
     """The k-th largest score; or, for none or all of them, the infinity that divides them so."""
     if row.k == 0 or row.k == row.n:
         return -math.inf if row.k else math.inf
-    return kth_largest(scores, n, row.k, row.scratch, scratch_row(row, 1))
+    return select(scores, n, row.k, 0.0, row.scratch, scratch_row(row, 1))[0]
+
+
+@inline
+def pivot_of(row: Row, scores: Pointer, temperature: float) -> tuple[float, bool]:
+    """A score to tilt from, and whether it is the centre. Where many lie near that, any of them serves."""
+    if row.k == 0 or row.k == row.n:
+        return centre_of(row, scores, row.n), True
+    return select(scores, row.n, row.k, WINDOW * temperature, row.scratch, scratch_row(row, 1))
 
 
 @inline
@@ -52,17 +60,6 @@ def has_nan(scores: Pointer, n: int) -> bool:
     for i in range(0, n, vector.width(zero)):
         found += vector.count(~(vector.load_before(scores, i, n, zero) <= math.inf))
     return found > 0
-
-
-@kernel
-def count_beyond(scores: Pointer, n: int, low: float, high: float) -> tuple[int, int]:
-    """How many scores lie under ``low``, and how many over ``high``."""
-    nothing = vector.native(scores, math.nan)
-    under = over = 0
-    for i in range(0, n, vector.width(nothing)):
-        values = vector.load_before(scores, i, n, nothing)
-        under, over = under + vector.count(values < low), over + vector.count(values > high)
-    return under, over
 
 
 @kernel

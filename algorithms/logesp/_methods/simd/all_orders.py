@@ -74,6 +74,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
     _sum_largest(scores, n, sums)
     # Further from the centre, all the scores together move F by less than a rounding error.
     reach = (vector.by_precision(scores, 27, 56) * math.log(2) + math.log(n + 1)) * tau
+    scale, like = scale_for(scores, tau), vector.twofold(scores, 0.0)
     order, lead = 1, 0
     while order <= n:
         k = min(order + lead, n - 1) if order < n else n
@@ -90,7 +91,7 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
             continue
         size = stop - first
         eta, census = find_tilt(
-            vector.offset(scores, first), size, k - first - 0.5, centre, scale_for(scores, tau), space.weights
+            vector.offset(scores, first), size, k - first - 0.5, centre, scale, space.weights, like, 0.0
         )
         spectrum, _, log_norm = invert(space, size, order - first, census, _SPREAD)
         deviation, high = math.sqrt(census.low_v + census.high_v), first + census.high_count

@@ -19,6 +19,9 @@ ENTRIES = (
     "hard.solve_rows",
     "distribution.finish_rows",
     "distribution.count_chosen",
+    "pullback.divide_rows",
+    "pullback.finish_rows",
+    *(f"halves.{way}_{name}" for way in ("widen", "narrow") for name in ("float16", "bfloat16")),
 )
 DTYPES = ("float32", "float64")
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -26,11 +29,13 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 CPUS = (
     {"x86-64-v4": ("AVX512_SKX",), "x86-64-v3": ("AVX2", "FMA3"), "x86-64": ()} if IS_X86 else {"generic": ()}
 )
+#: A lane's result does not depend on how many lanes there are, so these entries fill AVX-512's registers.
+WIDE_ENTRIES, WIDE_CPU = ("lanes.solve.solve_rows", "lanes.hessian.solve_rows"), "x86-64-v4"
 
 #: Up to this k, a head is treated exactly and the rest as a tail.
 MAX_K = 10
 #: Up to this length, rows go one to a lane, of which a vector has at most so many.
-MAX_SHORT, MAX_LANES = 256, 8
+MAX_SHORT, MAX_LANES = 256, 16
 #: The smaller side of a short row is never more than this.
 MAX_FEW = 80
 #: The weights of a short row that are multiplied out together.
@@ -49,9 +54,9 @@ Flags: TypeAlias = Annotated[Any, "uint8"]
 
 
 class Goal(IntEnum):
-    F, LOSS, HESSIAN, DRAW, ALL_ORDERS = range(5)
+    F, LOSS, HESSIAN, DRAW, ALL_ORDERS, CENTRE, PULLBACK = range(7)
     #: For these F is found in parts, as ``distribution`` describes them.
-    LOG_SOFTMAX, ENTROPY, LOG_PROB = range(5, 8)
+    LOG_SOFTMAX, ENTROPY, LOG_PROB = range(7, 10)
 
 
 class Batch(NamedTuple):
@@ -64,6 +69,8 @@ class Batch(NamedTuple):
     scores: Reals
     #: For the Hessian, what it multiplies; laid out as the scores are.
     vectors: Reals
+    #: For the derivative of log π, that itself.
+    logs: Reals
     labels: Integers
     chosen: Flags
     seeds: Integers
@@ -71,7 +78,7 @@ class Batch(NamedTuple):
     values: Reals
     #: The gradients; or the Hessian's products, or the draws as ones and zeros.
     grads: Reals
-    #: Two for each row whose F is found in parts.
+    #: Two for each row whose F is found in parts, or whose log π is differentiated.
     centres: Reals
 
     goal: int

@@ -15,7 +15,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from logesp._methods.simd.batch import CPUS, DTYPES, ENTRIES, IS_X86, Batch, symbol
+from logesp._methods.simd.batch import CPUS, DTYPES, ENTRIES, IS_X86, WIDE_CPU, WIDE_ENTRIES, Batch, symbol
 
 #: The C compiler that pip can bring, in the package "ziglang".
 ZIG = [sys.executable, "-m", "ziglang", "cc"]
@@ -47,21 +47,30 @@ def build(target: Path) -> None:
         del os.environ[name]
     os.environ.update(NUMBA_CPU_NAME="x86-64-v3" if IS_X86 else "generic", NUMBA_CPU_FEATURES="")
     os.environ.update(NUMBA_DISABLE_INTEL_SVML="1")
-    processes = min(os.cpu_count() or 1, _MOST_PROCESSES)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as pool,
-    ):
-        jobs = [pool.submit(_compile, *each, Path(folder)) for each in product(ENTRIES, DTYPES)]
-        objects = [file for job in jobs for file in job.result()]
+    processes, context = min(os.cpu_count() or 1, _MOST_PROCESSES), multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as folder:
+        objects = []
+        for bits in (256, 512):  # Numba keeps what it has compiled, so each width needs its own processes.
+            with ProcessPoolExecutor(processes, context) as pool:
+                jobs = [pool.submit(_compile, *each, bits, Path(folder)) for each in product(ENTRIES, DTYPES)]
+                objects += [file for job in jobs for file in job.result()]
         subprocess.run(_linking(own_compiler() or ZIG, objects, target), check=True)
 
 
-def _compile(entry: str, dtype: str, folder: Path) -> list[Path]:
+def _native_bits(entry: str, cpu: str) -> int:
+    return 512 if entry in WIDE_ENTRIES and cpu == WIDE_CPU else 256
+
+
+def _compile(entry: str, dtype: str, bits: int, folder: Path) -> list[Path]:
+    """For those CPUs on which the entry's native vectors have so many bits."""
+    if not (cpus := [cpu for cpu in CPUS if _native_bits(entry, cpu) == bits]):
+        return []
     from llvmlite import binding
 
+    from logesp._methods.simd import intrinsic
     from logesp._methods.simd.jit import kernel
 
+    intrinsic.NATIVE_BITS = bits
     module, _, name = entry.rpartition(".")
     function: Any = kernel(getattr(import_module(f"{__package__}.{module}"), name))
     function.compile((_batch_type(dtype),))
@@ -71,7 +80,7 @@ def _compile(entry: str, dtype: str, folder: Path) -> list[Path]:
     # Objects in MinGW's manner need nothing of Microsoft's compiler.
     triple = binding.get_process_triple().replace("pc-windows-msvc", "w64-windows-gnu")
     files = []
-    for cpu in CPUS:
+    for cpu in cpus:
         exported = symbol(entry, dtype, cpu)
         own = binding.parse_assembly(code + _entry_point(exported, compiled.fndesc.mangled_name))
         for each in (*own.functions, *own.global_variables):

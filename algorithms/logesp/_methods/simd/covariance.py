@@ -27,7 +27,7 @@ WEIGHT_SPACE, SERIES_SPACE = 4 * MAX_ANGLES, 2 * MAX_SUMS
 @kernel
 def centre_direction(weights: Pointer, direction: Pointer, n: int) -> None:
     """Subtract d's mean by variance. The Hessian ignores it, but the two terms would cancel it out."""
-    weighted = variance = zero = vector.native(weights, 0.0)
+    weighted = variance = zero = vector.twofold(weights, 0.0)
     for i in range(0, n, vector.width(zero)):
         v = coin(vector.load(weights, i, zero))[1]
         weighted, variance = vector.fma(v, vector.load(direction, i, zero), weighted), variance + v
@@ -41,7 +41,7 @@ def sum_weighted_moments(
     weights: Pointer, direction: Pointer, n: int, threshold: float, sums: Pointer
 ) -> None:
     """Σ d·v^m and Σ d·y·v^m over the far coins, in turn for m from 1."""
-    zero = vector.native(weights, 0.0)
+    zero = vector.twofold(weights, 0.0)
     lanes, size = vector.width(zero), 2 * terms(weights)
     pending, settled = vector.local(zero, MAX_SUMS), vector.local(zero, MAX_SUMS)
     for j in range(size):
@@ -65,7 +65,7 @@ def sum_weighted_moments(
 @kernel
 def sum_near(space: Space, angles: int, near_count: int, entries: Pointer, out: Pointer) -> None:
     """The near coins' Σ d·v/(1 − v·C) and Σ d·y·v/(1 − v·C), at each angle."""
-    zero = vector.native(entries, 0.0)
+    zero = vector.twofold(entries, 0.0)
     plain, skew = vector.local(zero, MAX_ANGLES), vector.local(zero, MAX_ANGLES)
     for j in range(angles):
         plain[j] = skew[j] = zero
@@ -159,7 +159,7 @@ def near_products(
     space: Space, angles: int, near_count: int, entries: Pointer, by_angle: Pointer, gain: float
 ) -> None:
     """Replace the near coins' entries of the vector by those of the product."""
-    zero = vector.native(entries, 0.0)
+    zero = vector.twofold(entries, 0.0)
     for i in range(0, near_count, vector.width(zero)):
         _, v, y = coin(vector.load_before(space.near, i, near_count, zero))
         others, own = zero, zero

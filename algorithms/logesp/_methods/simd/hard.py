@@ -9,7 +9,7 @@ import numpy as np
 
 from logesp._methods.simd import vector
 from logesp._methods.simd.active import centre_of, extract, has_nan, share_of
-from logesp._methods.simd.batch import MAX_K, Batch
+from logesp._methods.simd.batch import MAX_K, Batch, Goal
 from logesp._methods.simd.elementary import log_binomial, two_sum
 from logesp._methods.simd.head import HEAD_SPACE, find_head
 from logesp._methods.simd.jit import inline, kernel
@@ -88,6 +88,9 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float, flo
 def solve_rows(batch: Batch) -> int:
     for j in range(batch.pending_count):
         row = row_of(batch, batch.pending[j])
+        if batch.goal == Goal.CENTRE:
+            batch.values[batch.pending[j]] = centre_of(row, row.scores, row.n)
+            continue
         solved, value, centre = False, 0.0, 0.0
         if 0 < row.k <= MAX_K:
             solved, value, centre = _solve_by_head(row, batch.tau, batch.alpha)

@@ -11,6 +11,7 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin, models, register_model
 
+#: ``build`` doubles this for the entries that can use more lanes.
 NATIVE_BITS = 256
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 

@@ -13,7 +13,8 @@ _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrappe
 
 
 def kernel(function: F) -> F:
-    return cast(F, numba.njit(function, **_OPTIONS))
+    # Unless it is told otherwise, Numba passes a caller's inlining on to its callees.
+    return cast(F, numba.njit(function, forceinline=False, **_OPTIONS))
 
 
 def inline(function: F) -> F:

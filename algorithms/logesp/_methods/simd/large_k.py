@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from logesp._methods.simd import vector
 from logesp._methods.simd.active import (
     Active,
     active_scores,
-    centre_of,
-    count_beyond,
     extract,
+    pivot_of,
     reach,
     share_of,
 )
@@ -22,6 +22,7 @@ from logesp._methods.simd.loss import finish, rivals
 from logesp._methods.simd.moments import far_gradient, terms
 from logesp._methods.simd.rows import Row, note_centre, row_of
 from logesp._methods.simd.scale import LOG2_E, scale_for
+from logesp._methods.simd.select import WINDOW, count_beyond
 from logesp._methods.simd.spectrum import gradient_series, near_gradient
 from logesp._methods.simd.tilt import SPREAD, find_tilt
 from logesp._methods.simd.vector import Pointer
@@ -37,7 +38,7 @@ def _largest_low(active: Active, weights: Pointer, low: float) -> float:
 
 
 @macro
-def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float, float]:
+def _solve(row: Row, scores: Pointer, centre: float, is_kth: bool, tau: float) -> tuple[float, float]:
     """F or its excess, and log(σ_k/σ_{k−1}) about the centre. Writes π⁽ᵏ⁾.
 
     For the loss it gives that logarithm twice, and writes π⁽ᵏ⁾ − π⁽ᵏ⁻¹⁾.
@@ -55,7 +56,9 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float,
     is_sparse = active.size < row.n
     n, k = active.size, row.k - active.certain
 
-    eta, census = find_tilt(active.scores, n, k - 0.5, centre, scale, weights)
+    eta, census = find_tilt(
+        active.scores, n, k - 0.5, centre, scale, weights, vector.twofold(weights, 0.0), 2 * WINDOW
+    )
     if math.isnan(census.low_v):
         return math.nan, math.nan
     space = space_for(weights)
@@ -67,7 +70,7 @@ def _solve(row: Row, scores: Pointer, centre: float, tau: float) -> tuple[float,
         left, log_sum = k - census.high_count, log_norm + math.log(spectrum.at_k)
         rest = tau * (left * eta / LOG2_E + log_sum)
         value = (active.certain_sum + census.high_scores) + (left * centre + rest)
-        if row.in_parts or abs(value) < tau / 2:
+        if row.in_parts or (is_kth and abs(value) < tau / 2):
             excess = misplaced_log_odds(active, weights, left, centre, scale, eta) + log_sum
         elif not abs(value) < math.inf:
             above = _largest_low(active, weights, np.nextafter(low, -math.inf))
@@ -97,8 +100,10 @@ def solve_rows(batch: Batch) -> int:
         r = batch.pending[j]
         row = row_of(batch, r)
         scores = rivals(row)
-        centre = centre_of(row, scores, row.n)
-        value, log_ratio = _solve(row, scores, centre, row.k * batch.tau if row.is_loss else batch.tau)
+        temperature = row.k * batch.tau if row.is_loss else batch.tau
+        # The parts are counted from the k-th largest itself.
+        centre, is_kth = pivot_of(row, scores, 0.0 if row.in_parts else temperature)
+        value, log_ratio = _solve(row, scores, centre, is_kth, temperature)
         batch.values[r] = finish(row, centre, value, batch.tau, batch.alpha)
         note_centre(batch, r, centre, log_ratio)
     return 0

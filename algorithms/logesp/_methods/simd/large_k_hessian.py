@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from logesp._methods.simd import covariance, vector
-from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, has_nan, reach
+from logesp._methods.simd.active import Active, active_scores, has_nan, pivot_of, reach
 from logesp._methods.simd.batch import PADDING, SCRATCH_ROWS, Batch
 from logesp._methods.simd.covariance import SERIES_SPACE, WEIGHT_SPACE
 from logesp._methods.simd.direction import scales_for
@@ -14,6 +14,7 @@ from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.moments import NEAR_SPACE, near_threshold
 from logesp._methods.simd.rows import Row, row_of, scratch_row
 from logesp._methods.simd.scale import scale_for
+from logesp._methods.simd.select import WINDOW, count_beyond, select
 from logesp._methods.simd.spectrum import IMAG, REAL, SIN, SIN2_HALF, Spectrum
 from logesp._methods.simd.tilt import SPREAD, find_tilt
 from logesp._methods.simd.vector import Pointer
@@ -70,7 +71,7 @@ def _chance_of_one_more(table: Pointer, spectrum: Spectrum) -> float:
 @inline
 def _solve(row: Row, tau: float, divisor: float) -> bool:
     """Whether the row holds no NaN. If it does, nothing is written."""
-    centre = centre_of(row, row.scores, row.n) if tau > 0 else math.inf
+    centre, is_kth = pivot_of(row, row.scores, tau) if tau > 0 else (math.inf, True)
     low, high = centre - reach(row.scores, tau), centre + reach(row.scores, tau)
     under, over = count_beyond(row.scores, row.n, low, high)
     if not abs(centre) < math.inf or under == row.n - row.k:  # No small step would change the subset.
@@ -83,10 +84,11 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
 
     space, entries = space_for(row.scratch), vector.local(direction, NEAR_SPACE)
     by_angle, series = vector.local(np.float64, WEIGHT_SPACE), vector.local(np.float64, SERIES_SPACE)
+    scale, like = scale_for(direction, tau), vector.twofold(direction, 0.0)
     # If need be, a second tilt, one place further down, solves the scores from the k-th largest up again.
     pivot, mean, start = centre, k - 0.5, -math.inf
     while True:
-        census = find_tilt(active.scores, n, mean, pivot, scale_for(direction, tau), space.weights)[1]
+        census = find_tilt(active.scores, n, mean, pivot, scale, space.weights, like, 2 * WINDOW)[1]
         if math.isnan(census.low_v):
             return False
         spectrum, near_count, _ = invert(space, n, k, census, 2 * SPREAD)
@@ -108,6 +110,9 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
                 out[space.places[i]] = entries[i]
         if mean > k or _chance_of_one_more(space.table, spectrum) > _LEAST_RATIO * spectrum.at_k:
             break
+        if not is_kth:  # Scratch row 1 is free unless it holds the active scores, which are then under half.
+            spare = vector.offset(space.weights, n + PADDING // 2) if n < row.n else scratch_row(row, 1)
+            centre = select(active.scores, n, k, 0.0, space.weights, spare)[0]
         pivot, mean, start = _next_largest(active, k, centre), k + 0.5, centre
         if pivot == -math.inf:  # The reach overflowed, and so counted masks as active.
             vector.clear(out, n)

@@ -10,7 +10,7 @@ import numpy as np
 
 from logesp._arrays import loss_hessian
 from logesp._methods.simd import library, regimes, threads
-from logesp._methods.simd.batch import ARRAYS, MAX_LANES, Batch, Goal
+from logesp._methods.simd.batch import ARRAYS, BLOCK, Batch, Goal
 from logesp._problem import Array, Problem, Result
 from logesp._quantities import F
 
@@ -23,9 +23,11 @@ _ROW_COST = 200
 
 _STRUCT = struct.Struct("".join("d" if kind is float else "Q" for kind in Batch.__annotations__.values()))
 _UNUSED = np.empty(0)
+_NO_BATCH = Batch._make([_UNUSED] * ARRAYS + [0] * (len(Batch._fields) - ARRAYS))
 _IN_PARTS = {Goal.LOG_SOFTMAX, Goal.ENTROPY, Goal.LOG_PROB}
-_PER_SCORE = {Goal.HESSIAN, Goal.LOG_SOFTMAX}
-_TAKE_A_MATRIX = {Goal.HESSIAN, Goal.LOG_PROB}
+_PER_SCORE = {Goal.HESSIAN, Goal.LOG_SOFTMAX, Goal.PULLBACK}
+_NOTE_CENTRES = {*_IN_PARTS, Goal.PULLBACK}
+_TAKE_A_MATRIX = {Goal.HESSIAN, Goal.LOG_PROB, Goal.PULLBACK}
 _ALWAYS_WRITE_ROWS = {*_PER_SCORE, Goal.ENTROPY, Goal.DRAW}
 
 
@@ -57,6 +59,8 @@ log_softmax_k = partial(solve, Goal.LOG_SOFTMAX)
 entropy_k = partial(solve, Goal.ENTROPY)
 log_prob_k = partial(solve, Goal.LOG_PROB)
 sample_k = partial(solve, Goal.DRAW)
+kth_largest = partial(solve, Goal.CENTRE)
+log_softmax_pullback = partial(solve, Goal.PULLBACK)
 topk_loss_hessian = partial(loss_hessian.topk_loss_hessian, sys.modules[__name__])
 
 
@@ -66,6 +70,12 @@ def subset_sizes(problem: Problem) -> Array:
     batch = _batch(Goal.F, Problem(F, rows, 0, 0.0))._replace(chosen=_packed(problem.chosen), orders=sizes)
     _call(regimes.entry("distribution.count_chosen", rows.dtype), batch, _UNUSED, _UNUSED, len(rows))
     return sizes
+
+
+def convert(name: str, source: Array, target: Array) -> None:
+    """By an entry of ``halves``. The two arrays are dense, and laid out alike."""
+    batch = _NO_BATCH._replace(scores=source, grads=target, n=source.size)
+    _call(regimes.entry(name, np.dtype(np.float32)), batch, _UNUSED, _UNUSED, 0)
 
 
 def all_orders(problem: Problem) -> Result:
@@ -105,13 +115,14 @@ def _batch(goal: Goal, problem: Problem) -> Batch:
     return Batch(
         scores,
         vectors,
+        _UNUSED if problem.logs is None else np.ascontiguousarray(problem.logs, dtype),
         _UNUSED if problem.labels is None else np.ascontiguousarray(problem.labels, np.int64),
         _UNUSED if problem.chosen is None else problem.chosen,
         _UNUSED if problem.seeds is None else np.ascontiguousarray(problem.seeds, np.int64),
         np.ascontiguousarray(k, np.int64) if k_a_row else _UNUSED,
         np.empty(rows, dtype),
         np.empty(scores.shape, dtype) if want_grad else _UNUSED,
-        np.empty((rows, 2), dtype) if goal in _IN_PARTS else _UNUSED,
+        np.empty((rows, 2), dtype) if goal in _NOTE_CENTRES else _UNUSED,
         goal,
         want_grad,
         k_a_row,
@@ -133,7 +144,7 @@ def _as_matrix(array: Array, stride: int) -> Array:
 
 def _is_interleaved(scores: Array) -> bool:
     """Whether neighbouring rows lie side by side, as the pixels of an image do, and so as lanes do."""
-    if scores.strides[-1] == scores.itemsize or scores.shape[-2] < MAX_LANES:
+    if scores.strides[-1] == scores.itemsize or scores.shape[-2] < BLOCK:
         return False
     flags = scores.swapaxes(-1, -2).flags
     return bool(flags.c_contiguous and flags.aligned)
@@ -161,6 +172,18 @@ def _run(batch: Batch, pending: Array, scratch: Array) -> None:
         batch = batch._replace(
             scores=_packed(batch.scores), vectors=_packed(batch.vectors), chosen=_packed(batch.chosen)
         )
+    if goal is Goal.PULLBACK:
+        divided = np.empty_like(batch.vectors)
+        _call(
+            regimes.entry("pullback.divide_rows", dtype),
+            batch._replace(grads=divided),
+            _UNUSED,
+            _UNUSED,
+            len(pending),
+        )
+        _run(batch._replace(goal=Goal.HESSIAN, vectors=divided), pending, scratch)
+        _call(regimes.entry("pullback.finish_rows", dtype), batch, _UNUSED, _UNUSED, len(pending))
+        return
     # Another regime would give a seed another draw, so these keep to the one that they have always had.
     is_hard = batch.tau == 0 and (goal is not Goal.DRAW or batch.k_a_row)
     for k, rows in regimes.groups(goal, n, batch.orders) if batch.k_a_row else [(batch.k, pending)]:

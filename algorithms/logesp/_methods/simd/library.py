@@ -25,7 +25,7 @@ from logesp._method import in_this_environment, is_installed
 from logesp._methods.simd.batch import CPUS, DTYPES, ENTRIES, symbol
 
 #: These run in Python, and are no part of the library.
-_CALLERS = ("__init__.py", "launch.py", "library.py", "regimes.py", "threads.py")
+_CALLERS = ("__init__.py", "half_blocks.py", "launch.py", "library.py", "regimes.py", "threads.py")
 _SUFFIX = f"-{sys.platform}-{platform.machine()}.{'dll' if sys.platform == 'win32' else 'so'}"
 
 #: Held while the library is built or loaded, and across a fork, so that no child inherits half of that.

@@ -4,10 +4,8 @@ With y = 1 − 2·P(heads), the far coins enter the characteristic function only
 Σy·v^m for a few m, and their gradient is a short polynomial in v and y.
 """
 
-import math
-
 from logesp._methods.simd import vector
-from logesp._methods.simd.elementary import fold, two_sum
+from logesp._methods.simd.elementary import fold, log1p
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.rows import Row
 from logesp._methods.simd.vector import Pointer, Vector
@@ -41,37 +39,27 @@ def coin(weight: Vector) -> tuple[Vector, Vector, Vector]:
     return signed_q, abs(signed_q) * likely, vector.copysign(likely, weight) - signed_q
 
 
-@inline
-def _log_of_product(excess: Vector) -> float:
-    """Σ log(1 + excess) over the lanes, without rounding any 1 + excess."""
-    merged, distance = vector.widen(excess), vector.width(excess) // 2
-    while distance:
-        other = vector.exchange(merged, distance)
-        merged = vector.fma(merged, other, merged + other)
-        distance //= 2
-    return math.log1p(vector.lane(merged, 0))
-
-
 @kernel
 def sum_moments(
     weights: Pointer, n: int, threshold: float, sums: Pointer, near: Pointer
 ) -> tuple[int, float]:
     """Write the far coins' sums and the near coins' places. Return how many are near, and far Σlog(1 + w)."""
-    zero = vector.native(weights, 0.0)
+    zero = vector.twofold(weights, 0.0)
     lanes, size = vector.width(zero), 2 * terms(weights) + 1
     pending, settled = vector.local(zero, MAX_SUMS), vector.local(zero, MAX_SUMS)
     for j in range(size):
         pending[j] = settled[j] = zero
     near_count = 0
-    log_norm = log_error = 0.0
+    log_norm = log_error = vector.widen(zero)
     for start in range(0, n, BLOCK * lanes):
         excess = zero
         for i in range(start, min(n, start + BLOCK * lanes), lanes):
             weight = vector.load(weights, i, zero)
             signed_q, v, y = coin(weight)
             is_near = v > threshold
-            vector.store_positions(near, near_count, is_near, i)
-            near_count += vector.count(is_near)
+            if threshold < 0.25:  # No variance is larger.
+                vector.store_positions(near, near_count, is_near, i)
+                near_count += vector.count(is_near)
             w, v = vector.where(is_near, 0.0, abs(weight)), vector.where(is_near, 0.0, v)
             excess += vector.fma(excess, w, w)
             pending[0] += vector.where(is_near, 0.0, signed_q)
@@ -83,11 +71,10 @@ def sum_moments(
                 power *= ratio
         for j in range(size):
             settled[j], pending[j] = fold(settled[j], pending[j])
-        log_norm, error = two_sum(log_norm, _log_of_product(excess))
-        log_error += error
+        log_norm, log_error = fold(log_norm, log_error + log1p(vector.widen(excess)))
     for j in range(size):
         sums[j] = vector.total(vector.widen(settled[j]) + vector.widen(pending[j]))
-    return near_count, log_norm + log_error
+    return near_count, vector.total(log_norm + log_error)
 
 
 @inline

@@ -58,7 +58,7 @@ def _short_orders(goal: int, n: int) -> tuple[int, int]:
     Where σ_k/σ_{k−1} is wanted, the k-th largest counts on either side.
     """
     most = _most_few(n) if n <= MAX_SHORT else -1
-    return most, n + (goal in (Goal.LOSS, Goal.LOG_SOFTMAX)) - most
+    return most, n + (goal in (Goal.LOSS, Goal.LOG_SOFTMAX, Goal.CENTRE)) - most
 
 
 def is_short(goal: int, n: int, k: int) -> bool:
@@ -96,4 +96,4 @@ def scratch_size(n: int) -> int:
     """In numbers. A tile has a few vectors a score and a table a side, with room for derivatives."""
     blocks = 2 * (n // BLOCK + 1)
     tile = 5 * BLOCK * blocks + 2 * (blocks + 2) * (min(n // 2 + 1, MAX_FEW) + 2 + BLOCK)
-    return SCRATCH_ROWS * (n + PADDING) + (2 * MAX_LANES * tile if n <= MAX_SHORT else 0)
+    return SCRATCH_ROWS * (n + PADDING) + (3 * MAX_LANES * tile if n <= MAX_SHORT else 0)

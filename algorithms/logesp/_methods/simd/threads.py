@@ -5,6 +5,7 @@ workqueue two calling threads abort the process. A plain pool, renewed after a f
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,6 +20,8 @@ def _renew_pool() -> None:
     _pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="logesp")
 
 
+#: Its ``is_busy`` says that this thread has a share of some work, which it must not share out again.
+_own = threading.local()
 _pool: ThreadPoolExecutor
 _renew_pool()
 if hasattr(os, "register_at_fork"):
@@ -39,11 +42,22 @@ def share(work: Callable[[Iterator[int]], None], jobs: range, threads: int) -> N
     """Have this thread and up to ``threads`` − 1 others draw jobs from one queue until it is empty."""
     queue = iter(jobs)
     helpers = []
+    if getattr(_own, "is_busy", False):
+        work(queue)
+        return
+
+    def take_jobs() -> None:
+        _own.is_busy = threads > 1
+        try:
+            work(queue)
+        finally:
+            _own.is_busy = False
+
     try:
         with suppress(RuntimeError):  # No thread can be started, as while the interpreter shuts down.
             for _ in range(threads - 1):
-                helpers.append(_pool.submit(work, queue))
-        work(queue)
+                helpers.append(_pool.submit(take_jobs))
+        take_jobs()
     finally:
         for _ in queue:  # After Ctrl-C, leave the helpers nothing more to do.
             pass

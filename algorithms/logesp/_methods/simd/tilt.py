@@ -11,7 +11,7 @@ from logesp._methods.simd import vector
 from logesp._methods.simd.elementary import exp2, rough_exp2, two_sum
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.scale import LOG2_E, Scale, log_odds_against
-from logesp._methods.simd.vector import Pointer
+from logesp._methods.simd.vector import Pointer, Vector
 
 #: The mean may miss its aim by this many standard deviations.
 SPREAD = 0.8
@@ -46,10 +46,9 @@ def _write_weights(
 
 @macro
 def _take_census(
-    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, rough: bool
+    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, like: Vector, rough: bool
 ) -> Census:
-    masked, zero = vector.native(row, -math.inf), vector.native(row, 0.0)
-    lanes = vector.width(zero)
+    masked, zero, lanes = vector.full_like(like, -math.inf), vector.full_like(like, 0.0), vector.width(like)
     high_count = 0
     high_scores = high_error = all_q = high_q = all_v = high_v = 0.0
     for start in range(0, n, _BLOCK * lanes):
@@ -83,27 +82,43 @@ def _take_census(
 
 
 @kernel
-def _survey(row: Pointer, n: int, centre: float, scale: Scale, eta: float) -> Census:
+def _survey(row: Pointer, n: int, centre: float, scale: Scale, eta: float, like: Vector) -> Census:
     """A census at half the cost, good only for steering."""
-    return _take_census(row, n, centre, scale, eta, row, True)
+    return _take_census(row, n, centre, scale, eta, row, like, True)
 
 
 @kernel
-def weigh(row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer) -> Census:
+def _weigh(
+    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, like: Vector
+) -> Census:
     """Write the signed weights, padded with 0 to a whole vector. A NaN makes the sums of q NaN."""
-    return _take_census(row, n, centre, scale, eta, weights, False)
+    return _take_census(row, n, centre, scale, eta, weights, like, False)
 
 
 @kernel
 def find_tilt(
-    row: Pointer, n: int, mean: float, centre: float, scale: Scale, weights: Pointer
+    row: Pointer,
+    n: int,
+    mean: float,
+    centre: float,
+    scale: Scale,
+    weights: Pointer,
+    like: Vector,
+    slack: float,
 ) -> tuple[float, Census]:
-    """η in binary units, and the census there. ``mean`` is the centre's rank less ½."""
-    # The centre is the k-th largest, so the root lies within log 2n of it.
-    limit = LOG2_E * math.log(2.0 * n) + 1
+    """η in binary units, and the census there. ``mean`` is k − ½.
+
+    The centre is the k-th largest, or within ``slack`` temperatures of it. The sums are taken in vectors
+    ``like`` this one. Their width decides the last bit of η, and so a seed's draw.
+    """
+    # The root lies within log 2n of the k-th largest.
+    limit = LOG2_E * (math.log(2.0 * n) + slack) + 1
     lower, upper, eta, steps, rough = -limit, limit, 0.0, 0, True
     while True:
-        census = _survey(row, n, centre, scale, eta) if rough else weigh(row, n, centre, scale, eta, weights)
+        if rough:
+            census = _survey(row, n, centre, scale, eta, like)
+        else:
+            census = _weigh(row, n, centre, scale, eta, weights, like)
         surplus = census.high_count - mean
         rising = census.low_q + (surplus if surplus > 0 else 0.0)
         falling = census.high_q - (surplus if surplus < 0 else 0.0)

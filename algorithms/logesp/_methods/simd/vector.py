@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from logesp._methods.simd import intrinsic
-from logesp._methods.simd.intrinsic import I8, I32, I64, NATIVE_BITS, Builder, VectorType
+from logesp._methods.simd.intrinsic import I8, I32, I64, Builder, VectorType
 
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
@@ -172,7 +172,7 @@ def _pieces(b: Builder, vector: Any, lanes: int) -> list[Any]:
 def store_chosen(b: Builder, pointer: Any, index: Any, mask: Any, value: Any) -> None:
     """Store the mask's lanes packed to the front, and up to a native vector of anything after them."""
     words = ir.VectorType(ir.FloatType(), 8)
-    lanes = NATIVE_BITS // intrinsic.bit_width(value.type)
+    lanes = 256 // intrinsic.bit_width(value.type)
     pieces = []
     for own, piece in zip(_pieces(b, mask, lanes), _pieces(b, value, lanes), strict=True):
         order, source, packed = b.set_lanes(own, 8 // lanes), b.bitcast(piece, words), words(None)
@@ -196,22 +196,24 @@ def store_positions(b: Builder, pointer: Any, index: Any, mask: Any, first: Any)
 # Making vectors
 
 
-@intrinsic.returns(lambda pointer, value: VectorType(pointer.dtype, NATIVE_BITS // pointer.dtype.bitwidth))
+def _registers(count: int) -> Any:
+    return lambda pointer, value: VectorType(
+        pointer.dtype, count * intrinsic.NATIVE_BITS // pointer.dtype.bitwidth
+    )
+
+
+@intrinsic.returns(_registers(1))
 def native(b: Builder, pointer: Any, value: Any) -> Any:
     """A register's worth of the pointer's type, filled with a value."""
     return b.broadcast(value, b.result)
 
 
-@intrinsic.returns(
-    lambda pointer, value: VectorType(pointer.dtype, 2 * NATIVE_BITS // pointer.dtype.bitwidth)
-)
+@intrinsic.returns(_registers(2))
 def twofold(b: Builder, pointer: Any, value: Any) -> Any:
     return b.broadcast(value, b.result)
 
 
-@intrinsic.returns(
-    lambda pointer, value: VectorType(pointer.dtype, 4 * NATIVE_BITS // pointer.dtype.bitwidth)
-)
+@intrinsic.returns(_registers(4))
 def fourfold(b: Builder, pointer: Any, value: Any) -> Any:
     """Four registers' worth: a long chain of operations on it runs as four chains side by side."""
     return b.broadcast(value, b.result)
@@ -372,7 +374,7 @@ def exchange(b: Builder, x: Any, distance: Any) -> Any:
 
 @intrinsic.returns(intrinsic.always(types.none))
 def transpose(b: Builder, source: Any, target: Any) -> None:
-    """Transpose a square of native vectors: within the 16-byte halves first, since that is cheaper."""
+    """Transpose a square of native vectors: within their halves first, since that is cheaper."""
     lanes = source.type.pointee.count
     half, rows = lanes // 2, [b.load(b.gep(source, [I64(i)])) for i in range(lanes)]
 

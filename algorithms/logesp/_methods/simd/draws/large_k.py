@@ -11,12 +11,13 @@ import math
 import numpy as np
 
 from logesp._methods.simd import vector
-from logesp._methods.simd.active import Active, active_scores, centre_of, count_beyond, extract, reach
+from logesp._methods.simd.active import Active, active_scores, centre_of, extract, reach
 from logesp._methods.simd.batch import SCRATCH_ROWS, Batch
 from logesp._methods.simd.draws.uniform import STATE_WORDS, random_word, uniform, uniforms
 from logesp._methods.simd.jit import inline, kernel, macro
 from logesp._methods.simd.rows import Row, row_of, scratch_row
 from logesp._methods.simd.scale import scale_for
+from logesp._methods.simd.select import count_beyond
 from logesp._methods.simd.tilt import find_tilt
 from logesp._methods.simd.vector import Pointer
 
@@ -76,7 +77,8 @@ def _choose_uniformly(candidates: Pointer, size: int, places: int, seed: int, ou
 @macro
 def _draw_active(row: Row, active: Active, centre: float, tau: float, seed: int) -> bool:
     chances, n, k = row.scratch, active.size, row.k - active.certain
-    census = find_tilt(active.scores, n, k - 0.5, centre, scale_for(chances, tau), chances)[1]
+    zero = vector.native(chances, 0.0)
+    census = find_tilt(active.scores, n, k - 0.5, centre, scale_for(chances, tau), chances, zero, 0.0)[1]
     if math.isnan(census.low_v):
         return False
     _fair_chances(chances, n)
@@ -95,7 +97,7 @@ def _draw_active(row: Row, active: Active, centre: float, tau: float, seed: int)
         if _is_accepted(uniform(seed, turn) * peak, fair, places):
             break
 
-    zero, size, candidates = vector.native(chances, 0.0), 0, vector.cast(scratch_row(row, 1), np.int32)
+    size, candidates = 0, vector.cast(scratch_row(row, 1), np.int32)
     out = numbers if n < row.n else row.grad
     for i in range(0, n, vector.width(zero)):
         chance = vector.load(chances, i, zero)

@@ -10,7 +10,7 @@ from logesp._methods.simd.batch import MAX_FEW, MAX_LANES, Batch
 from logesp._methods.simd.direction import scales_for
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.lanes import product, sides
-from logesp._methods.simd.lanes.blocks import block_size, constant
+from logesp._methods.simd.lanes.blocks import block_size
 from logesp._methods.simd.lanes.product import Side
 from logesp._methods.simd.lanes.sides import MOVES_SPACE
 from logesp._methods.simd.lanes.tile import read, tile_at, write
@@ -19,7 +19,7 @@ from logesp._methods.simd.scale import scale_for
 from logesp._methods.simd.underflow import start_flushing, stop_flushing
 from logesp._methods.simd.vector import Pointer, Vector
 
-#: Derivatives cancel to about few² units. So with more among the few, a second, centred product is taken.
+#: Derivatives cancel to about few² units. So with more among the few, a plain product first centres them.
 _MAX_UNCENTRED = 3
 #: A derivative may be this many times its value, which may itself be near the largest float32.
 _HEADROOM = 256.0
@@ -48,24 +48,21 @@ def _pair_up(side: Side, weights: Pointer, direction: Pointer, factor: Vector) -
 
 @kernel
 def _centre_blocks(side: Side, own: Pointer, other: Pointer) -> None:
-    """Shift each block's derivative by about its mean, so that the two that an entry subtracts stay small."""
-    at_k = one_more = zero = vector.full_like(own[0][0], 0.0)
+    """Shift each block's derivative by about its mean, so that the two that an entry subtracts stay small.
+
+    ``own`` and ``other`` are the two sides' products, without derivatives.
+    """
+    at_k = one_more = zero = vector.full_like(own[0], 0.0)
     for m in range(side.degree + 1):
-        at_k = vector.fma(own[m][0], other[m][0], at_k)
-        one_more = vector.fma(own[m][0], other[m + 1][0], one_more)
-    odds = one_more / at_k
+        at_k = vector.fma(own[m], other[m], at_k)
+        one_more = vector.fma(own[m], other[m + 1], one_more)
+    odds, size = one_more / at_k, block_size(side.kept)
     for i in range(product.blocks_of(side)):
         mean = zero
-        for j in range(block_size(own)):
-            w, d_w = side.weights[i * block_size(own) + j]
+        for j in range(i * size, min((i + 1) * size, side.size)):
+            w, d_w = side.weights[j]
             mean += d_w * odds / vector.fma(w, odds, 1.0)
         side.shifts[i] = zero, mean
-
-
-@inline
-def _forget_shifts(side: Side) -> None:
-    for i in range(product.blocks_of(side)):
-        side.shifts[i] = constant(side.shifts, 0.0)
 
 
 @kernel
@@ -90,6 +87,7 @@ def solve_rows(batch: Batch) -> int:
     largest = vector.local(like, MAX_FEW)
     moves = vector.local(numbers, MOVES_SPACE)
     many = few = Side(pairs, pairs, pairs, pairs, pairs, 0, 0)
+    plain_many = plain_few = Side(weights, weights, weights, weights, weights, 0, 0)
 
     first: Any = np.int64(0)
     while first < batch.pending_count:
@@ -114,6 +112,10 @@ def solve_rows(batch: Batch) -> int:
                 size,
                 size,
             )
+            room = vector.cast(product.end_of(few), like)
+            plain_many = product.side_at(vector.offset(weights, arranged.many_at), room, arranged.many, size)
+            room = product.end_of(plain_many)
+            plain_few = product.side_at(vector.offset(weights, arranged.few_at), room, size, size)
         sides.weigh(numbers, n, split.centre, scale_for(numbers, batch.tau), vector.cast(weights, numbers))
         read(tile, batch.vectors, direction)
         factor, gain = scales_for(_largest_entry(weights, direction, n), batch.divisor)
@@ -130,16 +132,14 @@ def solve_rows(batch: Batch) -> int:
             few, vector.offset(weights, arranged.few_at), vector.offset(direction, arranged.few_at), -factor
         )
         state = start_flushing()
-        a, b = product.multiply(few), product.multiply(many)
         if size > _MAX_UNCENTRED:
-            _centre_blocks(few, a, b)
-            _centre_blocks(many, b, a)
-            a, b = product.multiply(few), product.multiply(many)
+            of_few, of_many = product.multiply(plain_few), product.multiply(plain_many)
+            _centre_blocks(few, of_few, of_many)
+            _centre_blocks(many, of_many, of_few)
+        a, b = product.multiply(few), product.multiply(many)
         product.pull_back(many, a)
         product.pull_back(few, b)
         stop_flushing(state)
-        _forget_shifts(many)
-        _forget_shifts(few)
 
         _write_changes(many, 1.0, gain, vector.offset(weights, arranged.many_at))
         _write_changes(few, -1.0, gain, vector.offset(weights, arranged.few_at))

@@ -20,8 +20,9 @@ from logesp._methods.simd.scale import Scale, log_odds
 from logesp._methods.simd.vector import Pointer, Vector
 
 MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES
-#: A move is one float: where a number lies in its buffer, plus this times where it goes. Both count numbers.
+#: A move is one float: where a number lies in its buffer, plus this times the vectors that it goes ahead.
 _SLOT = MAX_SHORT * MAX_LANES
+_SLOT_BITS = _SLOT.bit_length() - 1
 
 
 class Split(NamedTuple):
@@ -92,27 +93,27 @@ def arrangement(n: int, few: int, work: float) -> Arrangement:
 def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Pointer) -> int:
     """List the numbers that move, and give how many they are. Of the ties, the first are among the few."""
     lanes, zero = vector.width(split.centre), vector.full_like(split.centre, 0.0)
-    first, step = vector.lane_numbers(zero) * (_SLOT + 1), lanes * _SLOT
-    size, move = 0, first + sides.few_at * step
+    size, move = 0, vector.lane_numbers(zero) + sides.few_at * _SLOT
+    # To the next score of the row, whose place on its side is the next one, or still the same.
+    if_taken, if_passed = zero + lanes, zero + (lanes - _SLOT)
     for i in range(0 if sides.many_at else n):  # This is quicker, and right unless a tie must be broken.
         is_few = scores[i] >= split.centre
         vector.store_chosen(moves, size, is_few, move)
-        move, size = move + vector.where(is_few, step + lanes, zero + lanes), size + vector.count(is_few)
+        move, size = move + vector.where(is_few, if_taken, if_passed), size + vector.count(is_few)
     if size == sides.few * lanes:
         return size
 
     # From here up, the next float is the next integer.
     ties = vector.full_like(zero, vector.by_precision(zero, 2.0**23, 2.0**52))
     size, last, is_packed = 0, ties + split.places, zero < sides.many_at
-    as_few, as_many = first + sides.few_at * step, first + sides.many_at * step
+    as_few = vector.lane_numbers(zero) + sides.few_at * _SLOT
+    as_many = vector.lane_numbers(zero) + sides.many_at * _SLOT
     for i in range(n):
         score = vector.opaque(scores)[i]
         is_few = (score > split.centre) | ((score == split.centre) & (ties < last))
-        vector.store_chosen(
-            moves, size, is_few | is_packed, vector.where(is_few, as_few, as_many) + i * lanes
-        )
-        as_few = as_few + vector.where(is_few, step, zero)
-        as_many = as_many + vector.where(is_few, zero, step)
+        vector.store_chosen(moves, size, is_few | is_packed, vector.where(is_few, as_few, as_many))
+        as_few = as_few + vector.where(is_few, if_taken, if_passed)
+        as_many = as_many + vector.where(is_few, if_passed, if_taken)
         ties, size = vector.tally(ties, score == split.centre), size + vector.count(is_few | is_packed)
     return size
 
@@ -131,16 +132,23 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
         )
 
 
+@inline
+def _ends(moves: Pointer, j: int) -> tuple[int, int]:
+    move = np.int64(moves[j])
+    source = move & (_SLOT - 1)
+    return source, source + (move >> _SLOT_BITS) * vector.width(vector.native(moves, 0.0))
+
+
 @kernel
 def move_out(numbers: Pointer, moves: Pointer, count: int) -> None:
     """Leave 0 where they were."""
     for j in range(count):
-        move = np.uint32(np.int32(moves[j]))
-        numbers[move // _SLOT], numbers[move & (_SLOT - 1)] = numbers[move & (_SLOT - 1)], 0.0
+        source, target = _ends(moves, j)
+        numbers[target], numbers[source] = numbers[source], 0.0
 
 
 @kernel
 def move_back(numbers: Pointer, moves: Pointer, count: int) -> None:
     for j in range(count):
-        move = np.uint32(np.int32(moves[j]))
-        numbers[move & (_SLOT - 1)] = numbers[move // _SLOT]
+        source, target = _ends(moves, j)
+        numbers[source] = numbers[target]

@@ -172,6 +172,14 @@ def _finish_parts(batch: Batch, tile: Tile, space: Space, sums: Sums) -> None:
         sides.move_back(vector.cast(space.weights, space.moves), space.moves, sums.moved)
 
 
+@inline
+def _write_centres(batch: Batch, tile: Tile, space: Space, k: int) -> None:
+    sign, size = sides.sign_and_few(batch.n, k, True)
+    centre = sides.select(space.scores, batch.n, sign, size, space.largest).centre
+    for i in range(tile.size):
+        batch.values[tile.rows[i]] = sign * vector.lane(centre, i)
+
+
 def solve_rows(batch: Batch) -> int:
     like = own = vector.native(batch.scores, 0.0)
     scores = vector.cast(vector.aligned(batch.scratch), like)
@@ -187,6 +195,9 @@ def solve_rows(batch: Batch) -> int:
         tile, k = tile_at(batch, first, rows, starts), order_of(batch, batch.pending[first])
         first += tile.size
         read(tile, batch.scores, scores)
+        if batch.goal == Goal.CENTRE:
+            _write_centres(batch, tile, space, k)
+            continue
         if batch.goal == Goal.LOSS:
             own = _mask_labels(batch, tile, space)
         sums = sums_of(batch, k, space, few, many)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from logesp._methods.simd import vector
-from logesp._methods.simd.batch import MAX_LANES, Batch
+from logesp._methods.simd.batch import BLOCK, MAX_LANES, Batch
 from logesp._methods.simd.jit import inline, kernel
 from logesp._methods.simd.rows import order_of
 from logesp._methods.simd.vector import Pointer
@@ -71,7 +71,7 @@ def write(tile: Tile, columns: Pointer, target: Pointer) -> None:
                 tile.size,
                 vector.opaque(columns)[i],
             )
-    elif tile.n < lanes:
+    elif tile.n < min(lanes, BLOCK):
         for lane in range(tile.size):
             for i in range(tile.n):
                 target[tile.starts[lane] + i] = vector.cast(vector.opaque(vector.offset(columns, i)), target)[
@@ -79,7 +79,7 @@ def write(tile: Tile, columns: Pointer, target: Pointer) -> None:
                 ]
     else:
         for i in range(0, tile.n, lanes):
-            start = min(i, tile.n - lanes)
+            start = max(min(i, tile.n - lanes), 0)
             vector.transpose(vector.offset(columns, start), square)
             for lane in range(lanes - 1, -1, -1):  # So that the last row overwrites the spare lanes.
-                vector.store(target, tile.starts[lane] + start, square[lane])
+                vector.store_before(vector.offset(target, tile.starts[lane]), start, tile.n, square[lane])
