@@ -1,7 +1,6 @@
 """A row of the table of workloads as a call, and its yardstick as another."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -23,7 +22,8 @@ _SIDE = 32
 
 
 def is_available(workload: Workload) -> bool:
-    if not hasattr(logesp, QUANTITIES[workload.quantity].function):  # An earlier commit is being measured.
+    # An earlier commit may be measured. A learned τ came with the entropy.
+    if not hasattr(logesp, "entropy_k" if workload.learned else QUANTITIES[workload.quantity].function):
         return False
     return "torch" not in (workload.library, workload.method) or find_spec("torch") is not None
 
@@ -50,6 +50,8 @@ def arrays_of(workload: Workload) -> list[Array]:
     if workload.layout == "images":
         arrays = [array.reshape(-1, _SIDE, _SIDE, *array.shape[1:]) for array in arrays]
         arrays = [np.ascontiguousarray(np.moveaxis(a, -1, 1)) if a.ndim == 4 else a for a in arrays]
+    if workload.layout == "transposed":
+        arrays = [np.moveaxis(a.reshape(-1, _SIDE, *a.shape[1:]), -1, 1) for a in arrays]
     return [*map(np.asfortranarray, arrays)] if workload.layout == "columns" else arrays
 
 
@@ -69,34 +71,37 @@ def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: s
     return step
 
 
+def _number(workload: Workload, value: float) -> Any:
+    if not workload.learned:
+        return value
+    import torch
+
+    return torch.nn.Parameter(torch.tensor(value))
+
+
 def call_of(workload: Workload) -> Call:
     arrays, quantity = arrays_of(workload), QUANTITIES[workload.quantity]
-    function = getattr(logesp, quantity.function)
-    k = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
-    options: dict[str, Any] = {"k": k, "tau": workload.tau, "method": workload.method, "axis": 1}
-    if workload.k_a_row and workload.layout == "images":
-        options["k"] = options["k"].reshape(-1, _SIDE, _SIDE)
+    function, tau = getattr(logesp, quantity.function), _number(workload, workload.tau)
+    k: Any = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
+    k = k.reshape(-1, _SIDE, _SIDE) if workload.k_a_row and workload.layout == "images" else k
+    options: dict[str, Any] = {"method": workload.method, "axis": 1}
     if quantity.is_random:
-        return partial(function, *arrays, options["k"], workload.tau, rng=0, axis=1)
-    if not quantity.has_gradient:
-        numbers = options.pop("k"), options.pop("tau")
+        return partial(function, *arrays, k, tau, rng=0, axis=1)
+    if quantity.has_gradient and workload.library == "numpy":
+        return partial(function, *arrays, k, tau, **options, return_grad=workload.want_grad)
 
-        def value(*arrays: Any) -> Any:
-            return quantity.invoke(function, *arrays, *numbers, **options)
+    def value(*arrays: Any) -> Any:
+        return quantity.invoke(function, *arrays, k, tau, **options)
 
-        return (
-            partial(value, *arrays)
-            if workload.library == "numpy"
-            else training_step(value, arrays, workload.dtype)
-        )
     if workload.library == "numpy":
-        return partial(function, *arrays, **options, return_grad=workload.want_grad)
-    if workload.quantity == LOSS.name:
+        return partial(value, *arrays)
+    forward: Callable[..., Any] = value
+    if quantity is LOSS:
         from logesp.nn import SmoothTopkLoss
 
-        forward: Callable[..., Any] = SmoothTopkLoss(workload.k, workload.tau, method=workload.method)
-    else:
-        forward = partial(logesp.softmax_k if workload.want_grad else function, **options)
+        forward = SmoothTopkLoss(k, tau, _number(workload, 1.0), method=workload.method)
+    elif quantity is F:
+        forward = partial(logesp.softmax_k if workload.want_grad else function, k=k, tau=tau, **options)
     return training_step(forward, arrays, workload.dtype)
 
 
@@ -114,32 +119,47 @@ def call_by(candidate: Candidate, workload: Workload) -> Call:
     return call
 
 
-def yardstick_of(workload: Workload) -> tuple[str, Call]:
-    """The name of torch's nearest operation, and a call of it that goes as far backward as ours does.
+def _nearest_in_torch(workload: Workload) -> tuple[str, Callable[..., Any]]:
+    """Each is ours at k = 1, or for a draw the usual stand-in for ours."""
+    import torch
+    from torch.nn.functional import cross_entropy
 
-    The rest of the distribution is measured against our own ``softmax_k``.
-    """
+    softmax_backward = torch.ops.aten._softmax_backward_data.default
+    is_value = workload.library == "torch" and not workload.want_grad
+    nearest: dict[str, tuple[str, Callable[..., Any]]] = {
+        F.name: ("logsumexp", lambda s: s.logsumexp(1)) if is_value else ("softmax", lambda s: s.softmax(1)),
+        LOSS.name: ("cross_entropy", cross_entropy)
+        if workload.library == "torch"
+        else ("softmax", lambda s, labels: s.softmax(1)),
+        # Ours is a bare call, so this one leaves out autograd too.
+        HESSIAN.name: (
+            "softmax and its backward",
+            lambda s, v: softmax_backward(v, s.softmax(1), 1, s.dtype),
+        ),
+        "log_softmax": ("log_softmax", lambda s: s.log_softmax(1)),
+        "log_prob": ("Σ chosen·log_softmax", lambda s, chosen: (s.log_softmax(1) * chosen).sum(1)),
+        "entropy": ("Σ softmax·log_softmax", lambda s: (s.softmax(1) * s.log_softmax(1)).sum(1)),
+        "sample": (
+            "Gumbel top-k",
+            lambda s, *_: (s - torch.rand_like(s).log().neg().log()).topk(workload.k, 1),
+        ),
+    }
+    return nearest[workload.quantity]
+
+
+def yardstick_of(workload: Workload) -> tuple[str, Call]:
+    """The name of torch's nearest operation, and a call of it that goes as far backward as ours does."""
     import torch
 
-    if QUANTITIES[workload.quantity] not in (F, LOSS, HESSIAN):
-        backward = " and its backward" * (workload.library == "torch")
-        return f"softmax_k{backward}", call_of(replace(workload, quantity=F.name, want_grad=True))
-    arrays = arrays_of(workload)
+    arrays, (name, nearest) = arrays_of(workload), _nearest_in_torch(workload)
     if workload.layout == "broadcast":
         arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]
-    if workload.quantity == HESSIAN.name:
-        # Ours is a bare call, so this one leaves out autograd too.
-        scores, vector = map(torch.from_numpy, arrays)
-        backward_of = torch.ops.aten._softmax_backward_data.default
-        return "softmax and its backward", lambda: backward_of(vector, scores.softmax(1), 1, scores.dtype)
     if workload.library == "numpy":
-        return "softmax", partial(torch.softmax, torch.from_numpy(arrays[0]), 1)
-    if workload.quantity == LOSS.name:
-        return "cross_entropy", training_step(torch.nn.functional.cross_entropy, arrays, workload.dtype)
-    name = "softmax" if workload.want_grad else "logsumexp"
-    return f"{name} and its backward", training_step(
-        partial(getattr(torch, name), dim=1), arrays, workload.dtype
-    )
+        return name, partial(nearest, *map(torch.from_numpy, arrays))
+    tau = _number(workload, 1.0)
+    forward = (lambda scores, *operands: nearest(scores / tau, *operands)) if workload.learned else nearest
+    name += " of s/τ" * workload.learned + " and its backward" * (workload.quantity != LOSS.name)
+    return name, training_step(forward, arrays, workload.dtype)
 
 
 @cache

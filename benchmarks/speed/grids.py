@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.asv_suite import workloads
 from benchmarks.speed.rows import Row, described
-from benchmarks.speed.targets import measured, ratio
+from benchmarks.speed.targets import Measure, against_softmax_k, measured, ratio
 from logesp_verify.cases.workloads import Workload
 
 #: About how many scores a call has.
@@ -24,14 +24,16 @@ def summary(
     worst_limit: float,
     median_limit: float | None = None,
     rounds: int = 9,
+    measure: Measure = measured,
+    dtypes: Iterable[str] = ("float32", "float64"),
 ) -> Iterator[Row]:
-    """The targets are for float32; float64 is shown beside it."""
+    """The targets are not for float64, which is only shown."""
     points = list(dict.fromkeys(grid))
-    for dtype in ("float32", "float64"):
-        found = {each: measured(each, rounds) for each in (replace(point, dtype=dtype) for point in points)}
+    for dtype in dtypes:
+        found = {each: measure(each, rounds) for each in (replace(point, dtype=dtype) for point in points)}
         worst = max(found, key=found.__getitem__)
         median, unit = statistics.median(figure for figure, _ in found.values()), f"× {found[worst][1]}"
-        limits = (median_limit, worst_limit) if dtype == "float32" else (None, None)
+        limits = (None, None) if dtype == "float64" else (median_limit, worst_limit)
         yield Row(f"{work}: the median of {len(found)}, {dtype}", median, unit, limits[0])
         yield Row(f"The worst of those: {described(worst)}", found[worst][0], unit, limits[1])
 
@@ -52,6 +54,11 @@ def any_k() -> Iterator[Row]:
     yield from summary(
         "Any k, n from 1,000 to 50,257, τ from 1 to 1e-6", _grid(_LONG, _any_order, _TAUS), 5, 2.5, rounds=5
     )
+    past_ten = _grid(_LONG, lambda n: _any_order(n)[2:])
+    yield from summary("k > 10, n from 1,000 to 50,257, τ = 1", past_ten, 4, 3, dtypes=["float32"])
+    middling = _grid((100, 128, 160, 200, 256, 300, 500), _any_order)
+    yield from summary("Any k, n from 100 to 500, τ = 1", middling, 6, dtypes=["float32"])
+    yield from summary("float16, k = 10", _grid(_LONG, lambda n: (10,)), 2.5, dtypes=["float16"])
 
 
 def backward() -> Iterator[Row]:
@@ -69,8 +76,20 @@ def backward() -> Iterator[Row]:
         rounds=5,
     )
     yield from summary(
-        f"{step}, n from 8 to 256, k ≤ 8", _grid(_SHORT, lambda n: (1, 2, 4, 8), library="torch"), 5
+        f"{step}, n from 8 to 256, k ≤ 8", _grid(_SHORT, lambda n: (1, 2, 4, 8), library="torch"), 4
     )
+    middling = _grid((100, 128, 160, 200, 256, 300, 500), _any_order, library="torch")
+    yield from summary(f"{step}, n from 100 to 500, any k", middling, 8, dtypes=["float32"])
+
+
+def derivatives() -> Iterator[Row]:
+    for work, options in (
+        ("log_softmax_k and its backward", {"quantity": "log_softmax"}),
+        ("entropy_k and its backward", {"quantity": "entropy"}),
+        ("softmax_k and its backward, with a learned τ", {"learned": True}),
+    ):
+        grid = _grid((16, 64, 256, *_LONG), lambda n: (2, 8, 100, n // 2), library="torch", **options)
+        yield from summary(work, grid, 1.5, measure=against_softmax_k, dtypes=["float32"])
 
 
 def short_rows() -> Iterator[Row]:

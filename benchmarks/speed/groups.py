@@ -10,7 +10,7 @@ from benchmarks.speed.rows import Row
 SECTIONS = {
     "Against a softmax": (targets.small_k, grids.any_k, grids.short_rows, grids.hard_limit, targets.cliffs),
     "Training in torch": (targets.losses, grids.criteria, grids.backward),
-    "The rest of the distribution": (targets.distribution,),
+    "The rest of the distribution": (targets.distribution, grids.derivatives),
     "Random workloads": (hunt,),
     "Published code": (peers,),
     "Threads, one row and JAX": (targets.threads, targets.one_row, targets.jax_calls),

@@ -11,16 +11,22 @@ from benchmarks.speed.targets import measured
 from logesp_verify.cases.workloads import Workload
 
 DRAWS = 400
-OPERATIONS: dict[str, dict[str, Any]] = {
+_FORWARD: dict[str, dict[str, Any]] = {
     "logsumexp_k": {"want_grad": False},
-    "logsumexp_k and its gradient": {},
-    "topk_loss and its gradient": {"quantity": "loss"},
-    "hessian_k with a vector": {"quantity": "hessian"},
-    "logsumexp_k and its backward": {"library": "torch", "want_grad": False},
-    "softmax_k and its backward": {"library": "torch"},
-    "SmoothTopkLoss and its backward": {"library": "torch", "quantity": "loss"},
+    "softmax_k": {},
+    "topk_loss": {"quantity": "loss"},
+    **{
+        f"{name}_k": {"quantity": name}
+        for name in ("log_softmax", "log_prob", "entropy", "hessian", "sample")
+    },
 }
-RANGE = "n from 2 to 1e6, any k, τ from 0 to 1e6, both dtypes, three layouts, 1e5 to 1e6 scores"
+#: A draw has no backward pass, and that of hessian_k is a third derivative, which has no kernel.
+OPERATIONS = _FORWARD | {
+    f"{name} and its backward{', learned' * learned}": options | {"library": "torch", "learned": learned}
+    for name, options in list(_FORWARD.items())[:-2]
+    for learned in (False, True)
+}
+RANGE = "n from 2 to 1e6, any k, τ from 0 to 1e6, four dtypes, three layouts, 1e5 to 1e6 scores"
 #: The pixels of an image.
 _PIXELS = 1024
 
@@ -34,16 +40,18 @@ def draw(rng: random.Random) -> tuple[str, Workload]:
     rows = math.ceil(spread(1e5, 1e6) / n)
     layout: Any = rng.choice(["rows", "rows", "columns", "images" if rows >= _PIXELS else "rows"])
     tau = rng.choices([0.0, spread(1e-12, 1e-3), spread(1e-3, 10), spread(10, 1e6)], [1, 3, 10, 2])[0]
+    options = OPERATIONS[operation]
+    is_step = "library" in options
     return operation, Workload(
         -(-rows // _PIXELS) * _PIXELS if layout == "images" else rows,
         n,
         rng.choice([fewer, fewer, n - fewer]),
         float(f"{tau:.2g}"),
-        rng.choice(["float32", "float64"]),
+        rng.choice(["float32", "float32", "float64", "float16", "bfloat16" if is_step else "float64"]),
         scores=rng.choice(["normal", "normal", "normal", "tied", "masked"]),
         layout=layout,
-        k_a_row=rng.random() < 0.15 and not operation.startswith("Smooth"),
-        **OPERATIONS[operation],
+        k_a_row=rng.random() < 0.15 and not (is_step and options.get("quantity") == "loss"),
+        **options,
     )
 
 
@@ -54,6 +62,8 @@ def hunt(seed: int = 0) -> Iterator[Row]:
     figures = [figure for figure, _ in found.values()]
     yield Row(f"The median of {len(found)} ({RANGE})", statistics.median(figures), "× the yardstick")
     yield Row("Nine in ten of them are under", statistics.quantiles(figures, n=10)[-1], "× the yardstick")
+    worst = max(found, key=found.__getitem__)
+    yield Row(f"The worst of them: {described(worst)}", found[worst][0], f"× {found[worst][1]}", 8)
     for operation in OPERATIONS:
         own = [workload for name, workload in drawn if name == operation]
         worst, median = max(own, key=found.__getitem__), statistics.median(found[each][0] for each in own)

@@ -16,7 +16,12 @@ _SCORES = {
     "imagenet_logits": "ImageNet logits",
     "lm_logits": "text logits",
 }
-_LAYOUTS = {"columns": "column-major", "images": "as images", "broadcast": "one row repeated"}
+_LAYOUTS = {
+    "columns": "column-major",
+    "images": "as images",
+    "transposed": "transposed",
+    "broadcast": "one row repeated",
+}
 
 
 class Row(NamedTuple):
@@ -56,6 +61,7 @@ def described(workload: Workload) -> str:
         f"{workload.rows:,}×{workload.n:,}",
         f"k {'from 1 to' if workload.k_a_row else '='} {workload.k:,}",
         workload.tau != 1 and f"τ = {number(workload.tau)}",
+        workload.learned and "learned",
         workload.dtype != "float32" and workload.dtype,
         _SCORES.get(workload.scores),
         _LAYOUTS.get(workload.layout),

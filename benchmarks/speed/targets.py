@@ -25,6 +25,7 @@ from logesp_verify.support.timing import Call, time_interleaved, timer_of
 
 #: Short samples, so that both calls meet the same spells of load.
 _SAMPLE_SECONDS = 2e-3
+Measure = Callable[[Workload, int], tuple[float, str]]
 
 
 def ratio(ours: Call, theirs: Call, rounds: int = 61) -> float:
@@ -39,9 +40,15 @@ def measured(workload: Workload, rounds: int) -> tuple[float, str]:
     return ratio(workloads.call_of(workload), yardstick, rounds), name
 
 
-def _from_table(chosen: Callable[[Workload], bool]) -> Iterator[Row]:
+def against_softmax_k(workload: Workload, rounds: int) -> tuple[float, str]:
+    ours = replace(workload, quantity=F.name, want_grad=True, learned=False)
+    name = "softmax_k" + " and its backward" * (workload.library == "torch")
+    return ratio(workloads.call_of(workload), workloads.call_of(ours), rounds), name
+
+
+def _from_table(chosen: Callable[[Workload], bool], measure: Measure = measured) -> Iterator[Row]:
     for each in filter(chosen, workloads.ON_CPU.values()):
-        found, name = measured(each, 61 if each.target else 11)
+        found, name = measure(each, 61 if each.target else 11)
         yield Row(described(each), found, f"× {name}", each.target)
 
 
@@ -54,7 +61,7 @@ def small_k() -> Iterator[Row]:
 
 
 def distribution() -> Iterator[Row]:
-    return _from_table(lambda each: _has_target(each, "numpy") and each.quantity != F.name)
+    return _from_table(lambda each: _has_target(each, "numpy") and each.quantity != F.name, against_softmax_k)
 
 
 def regimes() -> Iterator[Row]:
@@ -153,16 +160,28 @@ def _traced_peak(call: Call) -> int:
     return peak
 
 
+def fresh_peak(call: str, warm_up: str) -> float:
+    """In bytes. Both are expressions that give a call, since torch's allocations are seen only from outside."""
+    script = f"from benchmarks.speed.targets import *; {warm_up}(); print(worker.peak_bytes({call}))"
+    environment = os.environ | worker.MEMORY_ENVIRONMENT
+    return float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))
+
+
 def peak_memory() -> Iterator[Row]:
-    """In a fresh process each, since torch's allocations are seen only from outside."""
-    for dtype in ("float32", "float64") if worker.CAN_MEASURE_MEMORY else ():
-        step = Workload(256, 10_000, 64, dtype=dtype, library="torch")
-        warm, measure = (f"workloads.call_of({each!r})" for each in (replace(step, rows=2), step))
-        script = f"from benchmarks.speed.targets import *; {warm}(); print(worker.peak_bytes({measure}))"
-        environment = os.environ | worker.MEMORY_ENVIRONMENT
-        peak = float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))
-        size = step.rows * step.n * np.dtype(dtype).itemsize
-        yield Row(f"Peak memory of {described(step)}", peak / size, "× the input", 4)
+    gate = Workload(256, 10_000, 64, library="torch")
+    loss = Workload(1024, 50_257, 5, quantity=LOSS.name, library="torch")
+    for step, target in (
+        (gate, 4),
+        (replace(gate, dtype="float64"), 4),
+        (loss, None),
+        (replace(loss, dtype="bfloat16"), 1.25),
+        (replace(loss, dtype="bfloat16", layout="transposed"), 2.25),
+    ) * worker.CAN_MEASURE_MEMORY:
+        size = step.rows * step.n * getattr(torch, step.dtype).itemsize
+        calls = "workloads.call_of({!r})", "workloads.yardstick_of({!r})[1]"
+        ours, theirs = (fresh_peak(each.format(step), each.format(replace(step, rows=32))) for each in calls)
+        yield Row(f"Peak memory of {described(step)}", ours / size, "× the input", target)
+        yield Row("The same for torch's nearest operation", theirs / size, "× the input")
     peak = _traced_peak(
         partial(logesp.logsumexp_k, workloads.arrays_of(Workload(16, 4000, 0))[0][:, None], np.arange(4001))
     )

@@ -24,9 +24,12 @@ class Workload:
         "equal"; or the name of a file of real logits, which are tiled to the shape.
     layout
         "rows" is a matrix. "columns" is one in Fortran's order. "images" is (N, C, H, W), with the classes on
-        axis 1. "broadcast" is one row, which a k for each row repeats.
+        axis 1. "transposed" is a view (N, C, T) of (N, T, C). "broadcast" is one row, which a k for each row
+        repeats.
     k_a_row
         Whether each row has its own k, from 1 to ``k``.
+    learned
+        Whether a training step also finds the gradient in τ, and in α if it has one.
     target
         The most that it should cost, as a multiple of its yardstick.
     """
@@ -41,10 +44,11 @@ class Workload:
     library: Literal["numpy", "torch", "cupy", "jax"] = "numpy"
     method: str = "simd"
     scores: str = "normal"
-    layout: Literal["rows", "columns", "images", "broadcast"] = "rows"
+    layout: Literal["rows", "columns", "images", "transposed", "broadcast"] = "rows"
     k_a_row: bool = False
     target: float | None = None
     on_gpu: bool = False
+    learned: bool = False
 
     @property
     def name(self) -> str:
@@ -56,6 +60,7 @@ class Workload:
             f"{self.rows}x{self.n} k{'<' * self.k_a_row}={self.k} tau={self.tau:g} {self.dtype}",
             "" if self.scores == "normal" else self.scores,
             "" if self.layout == "rows" else self.layout,
+            "learned" if self.learned else "",
         )
         return " ".join(filter(None, words))
 
@@ -146,6 +151,7 @@ WORKLOADS = (
         {"rows": 4096, "n": 21, "k": 2, "layout": "images"},
         {"rows": 256, "quantity": "F", "want_grad": False},
         {"quantity": "F"},
+        {"quantity": "F", "learned": True},
         {"rows": 8, "quantity": "F", "k": 50},
         {"rows": 1024, "n": 16, "quantity": "F", "k": 2},
     ),
