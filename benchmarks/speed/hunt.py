@@ -42,13 +42,15 @@ def draw(rng: random.Random) -> tuple[str, Workload]:
     tau = rng.choices([0.0, spread(1e-12, 1e-3), spread(1e-3, 10), spread(10, 1e6)], [1, 3, 10, 2])[0]
     options = OPERATIONS[operation]
     is_step = "library" in options
+    # Masks may leave a row fewer than k scores, from which nothing can be drawn.
+    kinds = ["normal", "normal", "normal", "tied", "normal" if operation == "sample_k" else "masked"]
     return operation, Workload(
         -(-rows // _PIXELS) * _PIXELS if layout == "images" else rows,
         n,
         rng.choice([fewer, fewer, n - fewer]),
         float(f"{tau:.2g}"),
         rng.choice(["float32", "float32", "float64", "float16", "bfloat16" if is_step else "float64"]),
-        scores=rng.choice(["normal", "normal", "normal", "tied", "masked"]),
+        scores=rng.choice(kinds),
         layout=layout,
         k_a_row=rng.random() < 0.15 and not (is_step and options.get("quantity") == "loss"),
         **options,

@@ -44,7 +44,7 @@ class Autodiff(ABC):
 
     @abstractmethod
     def clamped(self, array: Array, low: Any, high: Any) -> Array:
-        """At a limit itself it keeps its whole derivative."""
+        """It may overwrite the array. At a limit itself it keeps its whole derivative."""
 
     def has_kernel(self, problem: Problem) -> bool:
         """Whether the method has one for this derivative, and no derivative of that can be wanted."""
@@ -67,7 +67,9 @@ class Autodiff(ABC):
     def centred(self, rows: Array, centre: Array, tau: Any, limit: float) -> Array:
         """x = (rows − centre)/τ, within ±limit. At τ = 0 it is the limit, whose derivative is 0."""
         if isinstance(tau, float) and _MODERATE < tau < 1 / _MODERATE:
-            return self.clamped((rows - centre) / tau, -limit, limit)
+            x = rows - centre
+            x /= tau
+            return self.clamped(x, -limit, limit)
         root, is_positive = self._inverse_root(tau, rows)
         half = self.xp.where(root < 1, 0.5, self.xp.ones_like(root))  # A gap may overflow where x does not.
         x = self.clamped((rows * half - centre * half) * root * (root / half), -limit, limit)

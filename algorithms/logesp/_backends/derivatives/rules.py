@@ -7,18 +7,22 @@ the gradient of a value that has one, or else the value.
 from logesp._backends.derivatives import log_softmax, temperature
 from logesp._backends.derivatives.autodiff import Autodiff
 from logesp._problem import Array, Problem
-from logesp._quantities import LOG_SOFTMAX, F
+from logesp._quantities import ENTROPY, LOG_SOFTMAX, F
 
 
 def push(
     ad: Autodiff, problem: Problem, saved: Array, direction: Array, d_tau: Array, d_alpha: Array
 ) -> Array:
     """The change of the result along these tangents. That of τ or α may be None."""
+    if problem.quantity.name == ENTROPY.name:
+        x, product = _entropy_terms(ad, problem)
+        return -(product * (direction if d_tau is None else direction - x * ad.like(d_tau, x))).sum(1)
     if _is_one_a_row(problem):
-        grad = _gradient(ad, problem, saved)
-        change = (grad * (direction + temperature.step(ad, problem, None, d_alpha))).sum(1)
+        change = (saved * (direction + temperature.step(ad, problem, None, d_alpha))).sum(1)
         return (
-            change if d_tau is None else change + temperature.slope(ad, problem, grad) * ad.like(d_tau, grad)
+            change
+            if d_tau is None
+            else change + temperature.slope(ad, problem, saved) * ad.like(d_tau, saved)
         )
     direction = direction + temperature.step(ad, problem, d_tau, d_alpha)
     if problem.quantity.name == LOG_SOFTMAX.name:
@@ -34,10 +38,13 @@ def pull(
 ) -> tuple[Array, Array, Array]:
     """The gradients of Σ incoming·result in the scores, τ and α; None for one that is not wanted."""
     in_tau = in_alpha = None
-    if _is_one_a_row(problem):
-        grad = _gradient(ad, problem, saved)
-        in_scores = incoming[:, None] * grad
-        in_tau = (incoming * temperature.slope(ad, problem, grad)).sum() if wants_tau else None
+    if problem.quantity.name == ENTROPY.name:
+        x, product = _entropy_terms(ad, problem)
+        in_scores = -incoming[:, None] * product
+        in_tau = -(x * in_scores).sum() if wants_tau else None
+    elif _is_one_a_row(problem):
+        in_scores = incoming[:, None] * saved
+        in_tau = (incoming * temperature.slope(ad, problem, saved)).sum() if wants_tau else None
     else:
         is_log = problem.quantity.name == LOG_SOFTMAX.name
         in_scores = (
@@ -56,13 +63,10 @@ def _is_one_a_row(problem: Problem) -> bool:
     return problem.want_value and not problem.quantity.per_score
 
 
-def _gradient(ad: Autodiff, problem: Problem, saved: Array) -> Array:
-    """That of the entropy is −H·x."""
-    if problem.quantity.has_gradient:
-        return saved
-    return ad.hessian_times(
-        Problem(F, problem.rows, problem.k, problem.tau), -temperature.centred(ad, problem)
-    )
+def _entropy_terms(ad: Autodiff, problem: Problem) -> tuple[Array, Array]:
+    """x, and H·x, which is minus the entropy's gradient."""
+    x = temperature.centred(ad, problem)
+    return x, ad.hessian_times(Problem(F, problem.rows, problem.k, problem.tau), x)
 
 
 def _gradient_over_tau(ad: Autodiff, problem: Problem) -> Array:

@@ -90,7 +90,7 @@ class _Autograd(Autodiff):
         return torch.arange(problem.rows.shape[1], device=device) == problem.labels.to(device)[:, None]  # type: ignore[no-any-return]
 
     def clamped(self, array: Tensor, low: Any, high: Any) -> Tensor:
-        return array.clamp(low, high)
+        return array.clamp_(low, high) if is_unwatched(array) else array.clamp(low, high)
 
 
 def restored(tau: Any, alpha: Any, *arguments: Any) -> tuple[Autodiff, Problem]:

@@ -85,11 +85,21 @@ def _solve_by_head(row: Row, tau: float, alpha: float) -> tuple[bool, float, flo
     return True, value, centre
 
 
+@inline
+def _kth_largest(row: Row) -> float:
+    if 0 < row.k <= MAX_K:
+        head = vector.local(row.scores, HEAD_SPACE)
+        fits, threshold, size = find_head(row, head, vector.local(np.int32, HEAD_SPACE))
+        if fits:
+            return centre_of(row, head, size) if size >= row.k else threshold
+    return centre_of(row, row.scores, row.n)
+
+
 def solve_rows(batch: Batch) -> int:
     for j in range(batch.pending_count):
         row = row_of(batch, batch.pending[j])
         if batch.goal == Goal.CENTRE:
-            batch.values[batch.pending[j]] = centre_of(row, row.scores, row.n)
+            batch.values[batch.pending[j]] = _kth_largest(row)
             continue
         solved, value, centre = False, 0.0, 0.0
         if 0 < row.k <= MAX_K:
