@@ -161,7 +161,7 @@ def _traced_peak(call: Call) -> int:
 
 
 def fresh_peak(call: str, warm_up: str) -> float:
-    """In bytes. Both are expressions that give a call, since torch's allocations are seen only from outside."""
+    """In bytes. Both are expressions for calls, since torch's allocations are seen only from outside."""
     script = f"from benchmarks.speed.targets import *; {warm_up}(); print(worker.peak_bytes({call}))"
     environment = os.environ | worker.MEMORY_ENVIRONMENT
     return float(subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=ROOT))

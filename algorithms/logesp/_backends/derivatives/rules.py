@@ -19,11 +19,10 @@ def push(
         return -(product * (direction if d_tau is None else direction - x * ad.like(d_tau, x))).sum(1)
     if _is_one_a_row(problem):
         change = (saved * (direction + temperature.step(ad, problem, None, d_alpha))).sum(1)
-        return (
-            change
-            if d_tau is None
-            else change + temperature.slope(ad, problem, saved) * ad.like(d_tau, saved)
-        )
+        if d_tau is None:
+            return change
+        slope = temperature.slope(ad, problem, saved)
+        return change + ad.like(slope * ad.like(d_tau, slope), change)
     direction = direction + temperature.step(ad, problem, d_tau, d_alpha)
     if problem.quantity.name == LOG_SOFTMAX.name:
         return log_softmax.push(ad, problem, saved, direction)
@@ -51,7 +50,7 @@ def pull(
             log_softmax.pull(ad, problem, saved, incoming) if is_log else ad.hessian_times(problem, incoming)
         )
         if wants_tau:
-            in_tau = -(temperature.centred(ad, problem) * in_scores).sum()
+            in_tau = temperature.along_tau(ad, problem, in_scores).sum()
         if wants_tau and not is_log and problem.quantity.degree == 0:
             in_tau = in_tau - (incoming * _gradient_over_tau(ad, problem)).sum()
     if wants_alpha:

@@ -33,7 +33,7 @@ def centred(ad: Autodiff, problem: Problem) -> Array:
     chosen = problem.chosen != xp.zeros_like(problem.chosen) if name == LOG_PROB.name else None
     centre = _centre(ad, rows, problem.k if chosen is None else chosen.sum(1))[0]
     x = ad.centred(rows, centre, problem.tau, FAR)
-    if name not in (LOG_PROB.name, LOG_SOFTMAX.name) or not problem.want_value:
+    if not _is_logarithm(problem):
         return x
     matters = rows < centre if chosen is None else (ad.like(chosen, rows) > 0) != (rows > centre)
     whole = ad.centred(rows, centre, problem.tau, float(xp.finfo(rows.dtype).max))
@@ -48,7 +48,19 @@ def slope(ad: Autodiff, problem: Problem, grad: Array) -> Array:
         return ad.xp.where(ad.xp.isnan(entropy), grad[:, 0], entropy)
     if problem.quantity.name == LOSS.name:
         return _slope_of_loss(ad, problem, grad)
-    return -(centred(ad, problem) * grad).sum(1)
+    return along_tau(ad, problem, grad)
+
+
+def along_tau(ad: Autodiff, problem: Problem, in_scores: Array) -> Array:
+    """−Σ x·in_scores for each row. For a logarithm each factor may be as large as 1/τ."""
+    x = centred(ad, problem)
+    if _is_logarithm(problem):
+        x, in_scores = ad.wide(x), ad.wide(in_scores)
+    return -(x * in_scores).sum(1)
+
+
+def _is_logarithm(problem: Problem) -> bool:
+    return problem.quantity.name in (LOG_PROB.name, LOG_SOFTMAX.name) and problem.want_value
 
 
 def _centre(ad: Autodiff, rows: Array, k: Any) -> tuple[Array, Array]:

@@ -118,6 +118,12 @@ def _fill(numbers: Pointer, n: int, value: float) -> None:
         vector.store_before(numbers, i, n, like)
 
 
+@inline
+def _staggered(j: int, count: int) -> int:
+    """The j-th row to visit. Short neighbours share a vector, so reading one would wait for the other."""
+    return (j & ~255) | (j & 15) << 4 | (j >> 4) & 15 if j | 255 < count else j
+
+
 def count_chosen(batch: Batch) -> int:
     """Write the size of each subset to ``orders``."""
     for r in range(batch.pending_count):
@@ -131,7 +137,8 @@ def count_chosen(batch: Batch) -> int:
 def finish_rows(batch: Batch) -> int:
     """log π and the gradient of log P(A) replace the chances, and a result for each row replaces E."""
     n, units = batch.n, _units(batch.tau)
-    for r in range(batch.pending_count):
+    for j in range(batch.pending_count):
+        r = _staggered(j, batch.pending_count)
         scores, chosen = vector.offset(batch.scores, r * n), vector.offset(batch.chosen, r * n)
         chances, excess, centre = vector.offset(batch.grads, r * n), batch.values[r], batch.centres[2 * r]
         if math.isnan(excess):

@@ -124,6 +124,32 @@ def test_derivatives_against_mpmath_in_the_far_tail(gaps, k, above, masked, dtyp
     assert_allclose(in_tau * scale, exact[:, n] * scale, **tolerance)
 
 
+@pytest.mark.parametrize(("n", "k"), [(4, 1), (70, 9), (1003, 3), (1003, 200)])
+@pytest.mark.parametrize("tau", [30.0, 0.1, 1e-4])
+def test_the_kernel_for_the_gradient_of_log_pi_agrees_with_the_formula(n, k, tau):
+    """The formula serves where a further derivative may be wanted."""
+    scores, incoming = torch.randn(2, 300, n, generator=torch.Generator().manual_seed(0))
+    scores[::3, 1::4] = -INF
+    inputs = scores.requires_grad_(), scores.double()
+    found, expected = (
+        torch.autograd.grad(logesp.log_softmax_k(s, k, tau), s, incoming.to(s), create_graph=s is not scores)[
+            0
+        ]
+        for s in inputs
+    )
+    assert ((found - expected).abs().amax(1) <= 64 * 2.0**-23 * expected.abs().amax(1).clamp(1 / tau)).all()
+
+
+@pytest.mark.parametrize("name", ["log_softmax", "log_prob"])
+def test_a_gradient_in_tau_may_be_too_large_for_the_scores_dtype(name):
+    found, expected = (
+        gradients(FUNCTIONS[name], *leaves(SCORES.to(each), 1e-30))[2]
+        for each in (torch.float32, torch.float64)
+    )
+    assert abs(expected) > 1e58
+    assert abs(found / expected - 1) < 1e-5
+
+
 @each_function
 @pytest.mark.parametrize("tau", [0.5, 1e-30, 0.0])
 def test_no_gradient_is_nan_on_masks(function, tau):
@@ -219,14 +245,16 @@ def test_compile(name):
         )
 
 
-@pytest.mark.parametrize("name", ["log_softmax", "log_prob", "entropy"])
-def test_export(name):
+@pytest.mark.parametrize("name", ["log_softmax", "log_prob", "entropy", "softmax", "loss"])
+@pytest.mark.parametrize("is_learned", [False, True])
+def test_export(name, is_learned):
     class Model(torch.nn.Module):
-        def forward(self, scores):
-            return FUNCTIONS[name](scores, 0.3)
+        def forward(self, scores, tau=0.3):
+            return FUNCTIONS[name](scores, tau)
 
-    exported = torch.export.export(Model(), (SCORES,), strict=False).module()
-    torch.testing.assert_close(gradients(exported, leaves()[0]), gradients(Model(), leaves()[0]))
+    inputs = leaves()[: 1 + is_learned]
+    exported = torch.export.export(Model(), inputs, strict=False).module()
+    torch.testing.assert_close(gradients(exported, *inputs), gradients(Model(), *inputs))
 
 
 @each_function

@@ -1,0 +1,83 @@
+"""On a CPU, half precision is converted a block at a time. The result is that of float32, rounded once."""
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+import logesp
+from logesp._backends.torch.solve import to_host
+from logesp._methods.simd import half_blocks, launch
+from logesp.nn import SmoothTopkLoss
+
+pytestmark = pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+EXACTLY = {"rtol": 0, "atol": 0, "equal_nan": True}
+LAYOUTS = {
+    "rows": lambda s: s.flatten(0, 1),
+    "sliced": lambda s: s.flatten(0, 1)[::2, 1:],
+    "transposed": lambda s: s.transpose(1, 2),
+    "images": lambda s: s.transpose(1, 2).contiguous(),
+}
+
+
+@pytest.fixture(params=[100, 2000, 2**18])
+def scores_a_block(request, monkeypatch):
+    monkeypatch.setattr(half_blocks, "_SCORES_A_BLOCK", request.param)
+
+
+def test_every_number_and_every_halfway_point_is_converted_as_torch_does(half):
+    name, numbers = str(half).removeprefix("torch."), torch.arange(2**16).short().view(half)
+    wide = torch.empty(2**16)
+    launch.convert(f"halves.widen_{name}", to_host(numbers).view(np.uint16), wide.numpy())
+    assert_close(wide, numbers.float(), **EXACTLY)
+
+    halfway = wide[1:] / 2 + wide[:-1] / 2
+    neighbours = (halfway.nextafter(torch.tensor(limit)) for limit in (-np.inf, np.inf))
+    wide = torch.cat([wide, halfway, *neighbours, torch.tensor([65519.99, 65520, 3.4e38, 1e-45])])
+    narrow = torch.empty_like(wide, dtype=half)
+    launch.convert(f"halves.narrow_{name}", wide.numpy(), narrow.view(torch.int16).numpy())
+    assert_close(narrow, wide.to(half), **EXACTLY)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+@pytest.mark.parametrize("n", [21, 300])
+def test_results_and_gradients_are_rounded_once(half, layout, n, scores_a_block):
+    scores = layout(torch.randn(3, 10, n, generator=torch.Generator().manual_seed(0)).to(half))
+    labels, chosen = scores.argmin(1), scores > 1
+    for function in (
+        lambda s: logesp.softmax_k(s, labels % 15 + 1, axis=1),
+        lambda s: logesp.logsumexp_k(s, 3, axis=1),
+        lambda s: logesp.log_softmax_k(s, 3, axis=1),
+        lambda s: logesp.entropy_k(s, 12, axis=1),
+        lambda s: logesp.log_prob_k(s, chosen, axis=1),
+        lambda s: logesp.topk_loss(s, labels, 2, axis=1),
+        lambda s: SmoothTopkLoss(2, reduction="none", ignore_index=int(labels.max()))(s, labels),
+    ):
+        inputs = scores.detach().requires_grad_(), scores.float().requires_grad_()
+        found, expected = map(function, inputs)
+        assert_close(found, expected.to(half), **EXACTLY)
+        incoming = torch.linspace(-1, 2, found.numel()).view(found.shape).to(half)
+        found.backward(incoming)
+        expected.backward(incoming.float())
+        assert_close(inputs[0].grad, inputs[1].grad.to(half), **EXACTLY)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_scaled_loss_does_not_underflow_first(half, layout):
+    scores = layout(4 * torch.randn(8, 8, 500, generator=torch.Generator().manual_seed(0)).to(half))
+    inputs = scores.detach().requires_grad_(), scores.float().requires_grad_()
+    for each in inputs:
+        (SmoothTopkLoss(5)(each, scores.argmin(1)) * 2**14).backward()
+    assert_close(inputs[0].grad.float(), inputs[1].grad, rtol=torch.finfo(half).eps, atol=2.0**-24)
+
+
+@pytest.mark.parametrize("function", [logesp.logsumexp_k, logesp.softmax_k, logesp.entropy_k])
+def test_the_scores_may_be_overwritten_before_the_backward_pass(half, function):
+    grads, leaf = [], torch.linspace(-2, 2, 12).view(2, 6).to(half).requires_grad_()
+    for overwrite in (False, True):
+        scores = leaf * 1
+        result = function(scores, 2)
+        if overwrite:
+            scores.detach().zero_()
+        grads += torch.autograd.grad(result.square().sum(), leaf)
+    assert_close(*grads, **EXACTLY)
