@@ -4,6 +4,7 @@ from typing import Any
 
 from logesp import _dispatch, _validate
 from logesp._evaluate import draw, evaluate
+from logesp._inverse import invert
 from logesp._problem import Array, Problem
 from logesp._quantities import ENTROPY, HESSIAN, LOG_PROB, LOG_SOFTMAX, LOSS, F
 
@@ -99,6 +100,29 @@ def log_softmax_k(
     array([    0.  ,     0.  , -6999.31,     -inf])
     """
     return evaluate(Problem(LOG_SOFTMAX, scores, k, tau), axis, method)
+
+
+def logit_k(
+    probabilities: Any, tau: Any = 1.0, *, axis: int | tuple[int, ...] = -1, method: str = "auto"
+) -> Array:
+    """The scores whose `softmax_k` is ``probabilities``. They give the sampling design of greatest entropy.
+
+    Each row's sum is its k, and must be a whole number up to rounding. 0 gives -inf, 1 gives +inf, and the
+    finite scores have mean 0. Each probability is met to its own relative accuracy. τ must be positive.
+    The work is done on the host in float64, and has no derivative.
+
+    Raises
+    ------
+    ValueError
+        If a probability is not from 0 to 1, a sum is not whole, or no scores give the row.
+
+    Examples
+    --------
+    >>> import logesp
+    >>> logesp.logit_k([0.2, 0.8, 1, 0]).round(4)
+    array([-0.6931,  0.6931,     inf,    -inf])
+    """
+    return invert(probabilities, tau, axis, method)
 
 
 def log_prob_k(

@@ -43,7 +43,9 @@ def criterion(
     ignore_index: int | None = None,
     reduction: str = "mean",
     method: str = "auto",
+    is_rounded: bool = True,
 ) -> Tensor:
+    """Unless it ``is_rounded``, a loss of scores in half precision stays in float32."""
     check_reduction(reduction)
     axis = _check_shapes(scores, target, weight)
     is_plain_sum = (
@@ -58,7 +60,7 @@ def criterion(
         # Half precision is reduced in float32, since a sum overflows float16 long before a mean.
         return (
             total
-            if total.dtype == scores.dtype
+            if total.dtype == scores.dtype or not is_rounded
             else total.to(OPERATIONS.stored_scores(scores[:0], method, False)[1])
         )
 
@@ -78,7 +80,7 @@ def criterion(
     losses = torch.where(kept, losses, 0.0) * weights
     if reduction != "none":
         losses = losses.sum() / weights.sum() if reduction == "mean" else losses.sum()
-    return ops.spread(losses.to(dtype), by_row)  # type: ignore[no-any-return]
+    return ops.spread(losses.to(dtype) if is_rounded else losses, by_row)  # type: ignore[no-any-return]
 
 
 def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:

@@ -34,7 +34,15 @@ CRITERION = LOSS._replace(
 )
 SUMMED_LOSS = LOSS._replace(operands=(Operand("labels", lambda labels, n: labels),), is_summed=True)
 
+#: The masks of ``TopkGate``, by mode. Each takes the place of F's gradient, and has its derivatives.
+GATES = {
+    "sample": SAMPLE._replace(name="sample_gate", hessian=HESSIAN),
+    "hard": F._replace(name="hard_gate"),
+    "soft": F._replace(name="soft_gate"),
+}
+GATE_NAMES = frozenset(gate.name for gate in GATES.values())
+
 QUANTITIES = {
     quantity.name: quantity
     for quantity in (F, LOSS, HESSIAN, LOSS_HESSIAN, LOG_SOFTMAX, ENTROPY, LOG_PROB, CRITERION, CENTRE)
-}
+} | {gate.name: gate for gate in GATES.values()}

@@ -52,8 +52,12 @@ def real_scores(scores: Any) -> Array:
     return array
 
 
+def is_tracer(value: Any) -> bool:
+    return type(value).__name__.endswith("Tracer")
+
+
 def _refuse_tracer(value: Any) -> None:
-    if type(value).__name__.endswith("Tracer"):
+    if is_tracer(value):
         raise TypeError(
             "an argument is traced by JAX, but the scores are not one JAX array; pass jnp.asarray(scores)"
         )

@@ -36,6 +36,8 @@ def _scores(workload: Workload) -> Array:
     scores = workload.normal_scores()
     if workload.scores == "masked":
         scores[np.random.default_rng(1).random(scores.shape) < 0.9] = -np.inf
+    elif workload.scores == "causal":
+        scores[np.arange(workload.n) > np.linspace(0, workload.n, workload.rows)[:, None]] = -np.inf
     elif workload.scores in ("tied", "equal"):
         scores = scores.round() if workload.scores == "tied" else np.ones_like(scores)
     elif workload.scores != "normal":

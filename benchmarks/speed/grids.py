@@ -20,7 +20,7 @@ _TAUS = 1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-6
 
 def summary(
     work: str,
-    grid: Iterable[Workload],
+    shapes: Iterable[Workload],
     worst_limit: float,
     median_limit: float | None = None,
     rounds: int = 9,
@@ -28,7 +28,7 @@ def summary(
     dtypes: Iterable[str] = ("float32", "float64"),
 ) -> Iterator[Row]:
     """The targets are not for float64, which is only shown."""
-    points = list(dict.fromkeys(grid))
+    points = list(dict.fromkeys(shapes))
     for dtype in dtypes:
         found = {each: measure(each, rounds) for each in (replace(point, dtype=dtype) for point in points)}
         worst = max(found, key=found.__getitem__)
@@ -38,7 +38,7 @@ def summary(
         yield Row(f"The worst of those: {described(worst)}", found[worst][0], unit, limits[1])
 
 
-def _grid(
+def grid(
     ns: Iterable[int], orders: Any, taus: Iterable[float] = (1.0,), **options: Any
 ) -> Iterator[Workload]:
     """``orders(n)`` gives the k for each n."""
@@ -52,33 +52,33 @@ def _any_order(n: int) -> tuple[int, ...]:
 
 def any_k() -> Iterator[Row]:
     yield from summary(
-        "Any k, n from 1,000 to 50,257, τ from 1 to 1e-6", _grid(_LONG, _any_order, _TAUS), 5, 2.5, rounds=5
+        "Any k, n from 1,000 to 50,257, τ from 1 to 1e-6", grid(_LONG, _any_order, _TAUS), 5, 2.5, rounds=5
     )
-    past_ten = _grid(_LONG, lambda n: _any_order(n)[2:])
+    past_ten = grid(_LONG, lambda n: _any_order(n)[2:])
     yield from summary("k > 10, n from 1,000 to 50,257, τ = 1", past_ten, 4, 3, dtypes=["float32"])
-    middling = _grid((100, 128, 160, 200, 256, 300, 500), _any_order)
+    middling = grid((100, 128, 160, 200, 256, 300, 500), _any_order)
     yield from summary("Any k, n from 100 to 500, τ = 1", middling, 6, dtypes=["float32"])
-    yield from summary("float16, k = 10", _grid(_LONG, lambda n: (10,)), 2.5, dtypes=["float16"])
+    yield from summary("float16, k = 10", grid(_LONG, lambda n: (10,)), 2.5, dtypes=["float16"])
 
 
 def backward() -> Iterator[Row]:
     step = "softmax_k and its backward"
     yield from summary(
         f"{step}, k ≤ 10, n from 1,000 to 50,257",
-        _grid(_LONG, lambda n: (1, 2, 5, 8, 10), library="torch"),
+        grid(_LONG, lambda n: (1, 2, 5, 8, 10), library="torch"),
         3,
     )
     yield from summary(
         f"{step}, those n, any k, τ from 1 to 1e-6",
-        _grid(_LONG, _any_order, _TAUS, library="torch"),
+        grid(_LONG, _any_order, _TAUS, library="torch"),
         8,
         5,
         rounds=5,
     )
     yield from summary(
-        f"{step}, n from 8 to 256, k ≤ 8", _grid(_SHORT, lambda n: (1, 2, 4, 8), library="torch"), 4
+        f"{step}, n from 8 to 256, k ≤ 8", grid(_SHORT, lambda n: (1, 2, 4, 8), library="torch"), 4
     )
-    middling = _grid((100, 128, 160, 200, 256, 300, 500), _any_order, library="torch")
+    middling = grid((100, 128, 160, 200, 256, 300, 500), _any_order, library="torch")
     yield from summary(f"{step}, n from 100 to 500, any k", middling, 8, dtypes=["float32"])
 
 
@@ -88,16 +88,16 @@ def derivatives() -> Iterator[Row]:
         ("entropy_k and its backward", {"quantity": "entropy"}),
         ("softmax_k and its backward, with a learned τ", {"learned": True}),
     ):
-        grid = _grid((16, 64, 256, *_LONG), lambda n: (2, 8, 100, n // 2), library="torch", **options)
-        yield from summary(work, grid, 1.5, measure=against_softmax_k, dtypes=["float32"])
+        shapes = grid((16, 64, 256, *_LONG), lambda n: (2, 8, 100, n // 2), library="torch", **options)
+        yield from summary(work, shapes, 1.5, measure=against_softmax_k, dtypes=["float32"])
 
 
 def short_rows() -> Iterator[Row]:
     ns = 2, 3, 5, *_SHORT
-    small = *_grid(ns, lambda n: (1, 2, 4, 8)), *_grid(ns, lambda n: (min(8, n - 1),), k_a_row=True)
+    small = *grid(ns, lambda n: (1, 2, 4, 8)), *grid(ns, lambda n: (min(8, n - 1),), k_a_row=True)
     yield from summary("n from 2 to 256, k ≤ 8, the same or different in each row", small, 2.5)
     yield from summary(
-        "n from 2 to 256, any k", _grid(ns, lambda n: (11, 20, 30, n // 3, n // 2, n - 11, n - 1)), 8
+        "n from 2 to 256, any k", grid(ns, lambda n: (11, 20, 30, n // 3, n // 2, n - 11, n - 1)), 8
     )
 
 
@@ -111,7 +111,7 @@ def criteria() -> Iterator[Row]:
 
 
 def hard_limit() -> Iterator[Row]:
-    yield from summary("τ = 0 at k = 5", _grid((16, 100, *_LONG), lambda n: (5,), (0.0,)), 1.5)
+    yield from summary("τ = 0 at k = 5", grid((16, 100, *_LONG), lambda n: (5,), (0.0,)), 1.5)
     found = {}
     for n, quantity in itertools.product((16, 100, *_LONG), ("F", "loss")):
         for k in (0, 5, 11, n // 2, n - 1, n)[quantity == "loss" :]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchmarks.speed import grids, targets
+from benchmarks.speed import grids, layers, targets
 from benchmarks.speed.hunt import hunt
 from benchmarks.speed.peers import peers
 from benchmarks.speed.rows import Row
@@ -11,6 +11,7 @@ SECTIONS = {
     "Against a softmax": (targets.small_k, grids.any_k, grids.short_rows, grids.hard_limit, targets.cliffs),
     "Training in torch": (targets.losses, grids.criteria, grids.backward),
     "The rest of the distribution": (targets.distribution, grids.derivatives),
+    "The gate and the chunked loss": (layers.gate, layers.linear_loss),
     "Random workloads": (hunt,),
     "Published code": (peers,),
     "Threads, one row and JAX": (targets.threads, targets.one_row, targets.jax_calls),

@@ -65,7 +65,7 @@ def find_repeats(ops: Operations, problem: Problem, batch: tuple[int, ...]) -> t
     if 0 in (strides := ops.strides(scores)[:-1]) and not ops.is_differentiated(scores):
         scores = scores[tuple(slice(None if stride else 1) for stride in strides)]
     own, n = math.prod(scores.shape[:-1]), scores.shape[-1]
-    if own == count or any(operand.per_score for operand in quantity.operands):
+    if own == count or problem.seeds is not None or any(operand.per_score for operand in quantity.operands):
         return None
 
     columns = {"rows": np.arange(own).reshape(scores.shape[:-1])}

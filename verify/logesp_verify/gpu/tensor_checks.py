@@ -147,6 +147,22 @@ def nothing_waits_for_the_device() -> None:
         assert_array_equal(draws.sum(1).cpu(), k)
 
 
+def the_gate_takes_short_rows_whole_and_never_waits() -> None:
+    from logesp.nn import TopkGate
+
+    scores = _on_gpu(70, 70).round()
+    leaf = scores.masked_fill(scores.new_ones(70, 70).triu(1) > 0, -np.inf).requires_grad_()
+    for method, mode, (k, tau) in itertools.product(_METHODS, ("sample", "hard", "soft"), PATHS):
+        gate = TopkGate(k, tau, mode=mode, method=method)
+        with _never_waiting():
+            (mask := gate(leaf)).backward(scores)
+        assert_allclose(mask.sum(1).numpy(force=True), np.arange(1, 71).clip(max=k))
+        if mode != "sample":
+            assert_allclose(
+                mask.numpy(force=True), TopkGate(k, tau, mode=mode)(leaf.cpu()).detach(), atol=1e-13
+            )
+
+
 def a_captured_graph_replays_on_new_scores() -> None:
     import torch
 
@@ -205,6 +221,7 @@ CHECKS: dict[str, Check] = {
         a_gradient_of_zeros_with_no_memory,
         the_distribution_and_a_learned_tau,
         nothing_waits_for_the_device,
+        the_gate_takes_short_rows_whole_and_never_waits,
         a_captured_graph_replays_on_new_scores,
         memory_stays_within_six_times_the_scores,
         compiled_graphs_follow_tau_and_alpha,

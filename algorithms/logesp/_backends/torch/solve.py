@@ -10,8 +10,9 @@ from torch import Tensor
 
 from logesp import _dispatch, _validate
 from logesp._backends.torch import cupy_bridge, internals
+from logesp._backends.torch.gate import solve_gate
 from logesp._problem import BFLOAT16, Array, Problem, Result
-from logesp._quantities import LOG_PROB, F
+from logesp._quantities import GATE_NAMES, LOG_PROB, F
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -52,7 +53,10 @@ def solve(method: str, problem: Problem) -> Result:
     is_cpu, is_fused = scores.is_cpu, cupy_bridge.serves(method, scores)
     method = "cupy" if is_fused else "torch" if method == "auto" and not is_cpu else method
     # The torch method works in float64.
-    if is_fused or (_dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)):
+    is_in_torch = _dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)
+    if problem.quantity.name in GATE_NAMES:
+        return solve_gate(partial(solve, method), problem, has_draws=not is_in_torch)
+    if is_fused or is_in_torch:
         if problem.labels is not None and problem.labels.is_cpu:
             problem.changed(labels=to_host(problem.labels)).check_operands()
         # A copy to the host must be waited for.
@@ -74,8 +78,8 @@ def solve(method: str, problem: Problem) -> Result:
 def hessian_product(method: str, problem: Problem, vector: Tensor) -> Tensor:
     """The Hessian of each row times a vector, likewise."""
     scores, quantity = problem.rows, problem.quantity
-    # Array code follows if there is an operand, and a tangent may have a dtype of its own.
-    if quantity.operands or vector.dtype != scores.dtype:
+    # Array code follows if there are labels or a subset, and a tangent may have a dtype of its own.
+    if quantity.has_margin or problem.chosen is not None or vector.dtype != scores.dtype:
         scores = at_least_float(scores)
         vector = vector.to(scores.dtype)
     if quantity.name == LOG_PROB.name:
@@ -127,6 +131,8 @@ def plain_derivative(problem: Problem, *vectors: Tensor) -> Tensor:
     scores = problem.rows
     if problem.quantity.name == LOG_PROB.name:
         return _of_log_prob(plain_derivative, problem, *vectors)
+    if problem.quantity.name in GATE_NAMES:
+        problem = Problem(F, scores, problem.k, problem.tau)
     if lacks_float64(scores):
         on_cpu = (vector.cpu() for vector in vectors)
         return plain_derivative(problem.changed(rows=scores.cpu()), *on_cpu).to(scores.device)
