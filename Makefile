@@ -64,13 +64,18 @@ mutation: $(VENV)/.dev
 mutation-kernels: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.mutation.kernels $(ARGS)
 
+# The first figure: the same scores for our default method, the textbook's and the paper's package.
+STABILITY = --method simd plain_recursion log_recursion untilted_fft examples/published.py:topk --torch --only F \
+	--family ordinary --n 1000 --k 5 --dtype float32 --tau 100 10 1 0.1 0.01 1e-3 1e-4 1e-5 1e-6 1e-7 1e-8
+
 # A failed verification (status 1) belongs in the report; any other failure stops it.
 report: $(VENV)/.dev
 	mkdir -p reports
 	$(BIN)/logesp verify --full --out reports/verify.json || test $$? = 1
+	$(BIN)/logesp verify $(STABILITY) --out reports/stability.json || test $$? = 1
 	$(BIN)/python -m benchmarks.mutation --out reports/mutation.json || test $$? = 1
 	$(BIN)/python -m benchmarks.mutation.kernels --out reports/kernel_mutation.json || test $$? = 1
-	$(MAKE) bench
+	$(MAKE) bench ARGS="--bench '^(timings|memory|startup|versions)\.'"
 	$(MAKE) times
 	$(MAKE) speed ARGS="--out reports/speed.json"
 	$(BIN)/python -m benchmarks.single_files reports/single_files.json

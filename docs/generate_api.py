@@ -47,8 +47,7 @@ def _sections(docstring: str) -> Iterator[str]:
         if title == "Examples":
             yield f"```pycon\n{body}\n```"
         elif title == "Parameters":
-            rows = [_row(heading, text) for heading, text in _entries(body)]
-            yield "\n".join(["| Parameter | Type | Meaning |", "|---|---|---|", *rows])
+            yield "\n".join(_item(heading, text) for heading, text in _entries(body))
         else:
             yield from (f"**{title}** {heading}. {text}" for heading, text in _entries(body))
 
@@ -59,9 +58,9 @@ def _entries(body: str) -> list[tuple[str, str]]:
     return [(heading, _prose(" ".join(text.split()))) for heading, text in entries]
 
 
-def _row(heading: str, text: str) -> str:
+def _item(heading: str, text: str) -> str:
     names, _, kind = heading.partition(" : ")
-    return "| " + " | ".join([re.sub(r"\w+", r"`\g<0>`", names), kind, text]) + " |"
+    return "- " + re.sub(r"\w+", r"`\g<0>`", names) + f" ({kind})" * bool(kind) + f": {text}"
 
 
 def _prose(text: str) -> str:

@@ -114,7 +114,8 @@ def logit_k(
     Raises
     ------
     ValueError
-        If a probability is not from 0 to 1, a sum is not whole, or no scores give the row.
+        If a probability is not from 0 to 1, or a sum is not whole. Also if no scores give the row, as with
+        [1, 1e-300], whose 1 leaves no room for the rest.
 
     Examples
     --------

@@ -1,5 +1,6 @@
 """The scores that give a stated π, by iteration on the host. docs/mathematics.md has the method."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,44 +13,51 @@ from logesp._problem import Array, Problem
 from logesp._quantities import LOG_SOFTMAX
 
 _EPS = float(np.finfo(np.float64).eps)
-#: A row's sum may miss k by this many rounding errors of k, as `softmax_k`'s own may, and by √n more.
+#: A sum may be off by this many rounding errors, as `softmax_k`'s own may, and by √n more.
 _SUM_UNITS = 32
 #: Two steps gain at least a digit, and the first error is under 1,500.
 _MAX_STEPS = 100
 
 
 def invert(given: Any, tau: Any, axis: Any, method: str) -> Array:
+    if (torch := sys.modules.get("torch")) and torch.compiler.is_compiling():  # It would trace NumPy too.
+        return torch.compiler.disable(invert)(given, tau, axis, method)
     ops = operations_for(given)
     for name, each in (("probabilities", given), ("tau", tau)):
-        if getattr(each, "requires_grad", False):
-            raise TypeError(f"{name} requires grad, but logit_k has no derivative; detach it")
-        if _validate.is_tracer(each):
-            raise TypeError(f"{name} is traced by JAX; call logit_k outside jit, grad and vmap")
+        if operations_for(each).is_traced(each):
+            raise TypeError(
+                f"{name} requires grad or is under a transformation, but logit_k has no derivative and needs "
+                "plain values; detach it, or call logit_k outside jit and vmap"
+            )
     tau, record = _validate.temperature(tau), _dispatch.record_of(method)
     with ops.on_device_of(given):
         working, dtype = ops.working_scores(ops.whole(given))
         axis, working = classes_last(ops, working, axis)
         limits, p = ops.xp.finfo(dtype), ops.to_host(working).astype(np.float64)
-        # Half precision is found in float32, and rounded once.
-        rounding = (_SUM_UNITS + p.shape[-1] ** 0.5) * min(float(limits.eps), 2.0**-23) + float(
-            limits.eps
-        ) / 2
         rows = p.reshape(np.prod(p.shape[:-1], dtype=int), p.shape[-1])
         with np.errstate(all="ignore"):
-            x = _solve(rows, rounding, method, record.bound(max(p.shape[-1], 1)).grad)
+            x = _solve(rows, limits, method, record.bound(max(p.shape[-1], 1)).grad)
         if not float(limits.tiny) <= tau <= float(limits.max) / np.abs(x[np.isfinite(x)]).max(initial=1):
             raise ValueError(f"tau={tau} must be positive, and such that the scores fit {dtype}")
         scores = Layout(p.shape[:-1], axis).by_score(ops, ops.reals("scores", tau * x, working))
         return ops.spread(ops.result(scores, dtype), given)
 
 
-def _solve(p: Array, rounding: float, method: str, bound: float) -> Array:
+def _slack(p: Array, is_free: Array, limits: Any) -> Array:
+    """How far rounding may move each row's sum. Half precision is found in float32, and rounded once."""
+    eps, counts = float(limits.eps), is_free.sum(1)
+    relative = (_SUM_UNITS + np.sqrt(counts)) * min(eps, 2.0**-23) + eps / 2
+    settled = eps * ((p == 1).sum(1) + float(limits.tiny) * p.shape[1])
+    return np.minimum(relative * _sum(p, is_free)[:, 0] + settled, 0.25)
+
+
+def _solve(p: Array, limits: Any, method: str, bound: float) -> Array:
     if (is_outside := ~((p >= 0) & (p <= 1))).any():
         raise ValueError(f"probabilities holds {p[is_outside][0]}; each must be from 0 to 1")
     is_free = (p > 0) & (p < 1)
     totals, counts = p.sum(1), is_free.sum(1)
     orders = np.rint(totals).astype(np.int64)
-    slack = np.minimum(rounding * orders, 0.25)
+    slack = _slack(p, is_free, limits)
     for r in np.flatnonzero(abs(totals - orders) > slack)[:1]:
         raise ValueError(f"row {r} of the probabilities sums to {totals[r]}; that must be a whole number")
     k = orders - (p == 1).sum(1)

@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.autograd.graph import saved_tensors_hooks
 
+from logesp._backends.torch import internals
 from logesp._backends.torch.tensors import integer_tensor
 from logesp._criterion import check_reduction, criterion
 
@@ -31,20 +33,25 @@ class _Task(NamedTuple):
 
 
 def linear_loss(
-    leaves: Sequence[Any], target: Any, k: int, ignore_index: int, reduction: str, method: str
+    leaves: Sequence[Any], target: Any, k: int, ignore_index: int | None, reduction: str, method: str
 ) -> Tensor:
     if torch.compiler.is_compiling():  # The chunks depend on the targets, and there is nothing to fuse.
         untraced: Callable[..., Tensor] = torch.compiler.disable(linear_loss)
         return untraced(leaves, target, k, ignore_index, reduction, method)
+    if internals.under_transform() or internals.in_forward_mode():
+        raise NotImplementedError(
+            "linear_topk_loss takes neither torch.func nor forward mode; SmoothTopkLoss does"
+        )
     input, layer, bias, tau, alpha, weight = leaves
     check_reduction(reduction)
-    _check_shapes(input, layer, bias, target)
+    _check_shapes(input, layer, target, bias, weight)
     # On no rows, these raise whatever the layer or the loss would, and give the dtypes.
     logits = torch.nn.functional.linear(input.new_empty(0, layer.shape[1]), layer, bias)
     dtype = criterion(logits, target.flatten()[:0], k, tau, alpha, weight, ignore_index, "none", method).dtype
 
     flat = integer_tensor("target", target).flatten().to(input.device)
-    task = _Task((flat != ignore_index).nonzero()[:, 0], flat, k, reduction != "none", method, logits.dtype)
+    is_kept = torch.ones_like(flat) if ignore_index is None else flat != ignore_index
+    task = _Task(is_kept.nonzero()[:, 0], flat, k, reduction != "none", method, logits.dtype)
     # The forward pass can find the gradients too, if the backward pass would only scale them. In float16
     # they could underflow before that, and the mean of no rows would scale them by 1/0.
     is_early = (
@@ -58,10 +65,14 @@ def linear_loss(
     return (losses if task.is_summed else losses.view(target.shape)).to(dtype)
 
 
-def _check_shapes(input: Tensor, layer: Tensor, bias: Tensor | None, target: Tensor) -> None:
-    given = [input, layer, target] if bias is None else [input, layer, target, bias]
+def _check_shapes(
+    input: Tensor, layer: Tensor, target: Tensor, bias: Tensor | None, weight: Tensor | None
+) -> None:
+    given = [input, layer, target, *(each for each in (bias, weight) if each is not None)]
     if not all(isinstance(each, Tensor) and not hasattr(each, "device_mesh") for each in given):
-        raise TypeError("input, linear_weight, linear_bias and target must be tensors, and not DTensors")
+        raise TypeError(
+            "input, linear_weight, target, linear_bias and weight must be tensors, and not DTensors"
+        )
     if layer.ndim != 2 or input.shape[-1:] != layer.shape[1:]:
         raise ValueError(
             f"linear_weight has shape {tuple(layer.shape)} and input {tuple(input.shape)}; they must be "
@@ -146,7 +157,8 @@ def _in_chunks(
         if wanted[2]:
             grads[2] += logits.grad.sum(0)
 
-    with torch.autocast(input.device.type, enabled=False):
+    # A checkpoint's hooks would run its whole region again for each chunk's backward pass.
+    with torch.autocast(input.device.type, enabled=False), saved_tensors_hooks(Tensor.detach, Tensor.detach):
         for start in range(0, len(task.kept), step):
             add_chunk(task.kept[start : start + step])
     for total, number in zip(grads[3:], numbers, strict=True):

@@ -107,7 +107,8 @@ def linear_topk_loss(
     """`SmoothTopkLoss` of ``linear(input, linear_weight, linear_bias)``, without holding all the logits.
 
     ``input`` is (..., features) and ``target`` is (...). The rows are taken in chunks, and ignored ones cost
-    nothing. It has first derivatives only.
+    nothing. It has only a first backward pass: no second derivatives, forward mode or ``torch.func``. It
+    waits once for a device, and breaks the graph under ``torch.compile``.
 
     Examples
     --------

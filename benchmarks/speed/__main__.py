@@ -9,17 +9,15 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.processes import in_fresh_processes
-from benchmarks.speed.groups import GROUPS, SECTIONS, measure
-from benchmarks.speed.rows import COLUMNS, cells
+from benchmarks.speed.groups import GROUPS, measure
+from benchmarks.speed.rows import COLUMNS, cells, median_of, shown
 from logesp_verify.support import documents, machine
 from logesp_verify.support.atomic import write_atomically
 
 NOTE = (
-    "Unless stated, calls are the public ones, on one thread, in float32, at τ = 1 and on Gaussian scores. "
-    "The two calls of a ratio are timed in turn on the same array. The median and the range are over {runs} "
-    "fresh processes, and a target is judged by the median. A softmax is torch's, and is only a unit: it "
-    "does less. fast-poibin and dppy get their weights ready made, and give every order up to n or k at "
-    "once."
+    "{missed} of the {targets} targets are missed. Unless stated, calls are the public ones, on one thread, "
+    "in float32, at τ = 1 and on Gaussian scores. The two calls of a ratio are timed in turn on the same "
+    "array. The median and the range are over {runs} fresh processes. A softmax is torch's, and does less."
 )
 
 
@@ -31,16 +29,13 @@ def main() -> None:
     arguments = parser.parse_args()
 
     runs = in_fresh_processes(partial(measure, arguments.only), arguments.runs)
-    note = NOTE.format(runs=arguments.runs)
-    table, rows = Table(*COLUMNS, box=None, caption=note, caption_justify="left"), []
-    for title, groups in SECTIONS.items():
-        if names := [group.__name__ for group in groups if group.__name__ in arguments.only]:
-            table.add_row(title, style="bold")
-            rows.append([f"**{title}**", *[""] * (len(COLUMNS) - 1)])
-        for name in names:
-            for readings in zip(*(run[name] for run in runs), strict=True):
-                rows.append(cells(readings))
-                table.add_row(*rows[-1])
+    lines = [each for name in runs[0] for each in zip(*(run[name] for run in runs), strict=True)]
+    medians, rows = [*map(median_of, lines)], [*map(cells, lines)]
+    verdicts = [row.met for row in medians if row.met]
+    note = NOTE.format(missed=verdicts.count("NO"), targets=len(verdicts), runs=arguments.runs)
+    table = Table(*COLUMNS, box=None, caption=note, caption_justify="left")
+    for row in rows:
+        table.add_row(*row)
     Console(markup=False, width=None if sys.stdout.isatty() else 190).print(table)
     if arguments.out:
         document = documents.TableDocument(
@@ -50,6 +45,7 @@ def main() -> None:
             note=note,
             columns=list(COLUMNS),
             rows=rows,
+            shown=shown(medians),
         )
         write_atomically(arguments.out, documents.file_text(document))
 

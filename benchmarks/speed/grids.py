@@ -4,8 +4,12 @@ import itertools
 import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import torch
+
+import logesp
 from benchmarks.asv_suite import workloads
 from benchmarks.speed.rows import Row, described
 from benchmarks.speed.targets import Measure, against_softmax_k, measured, ratio
@@ -21,11 +25,12 @@ _TAUS = 1.0, 0.1, 1e-2, 1e-3, 1e-4, 1e-6
 def summary(
     work: str,
     shapes: Iterable[Workload],
-    worst_limit: float,
+    worst_limit: float | None,
     median_limit: float | None = None,
     rounds: int = 9,
     measure: Measure = measured,
     dtypes: Iterable[str] = ("float32", "float64"),
+    is_headline: bool = False,
 ) -> Iterator[Row]:
     """The targets are not for float64, which is only shown."""
     points = list(dict.fromkeys(shapes))
@@ -34,8 +39,9 @@ def summary(
         worst = max(found, key=found.__getitem__)
         median, unit = statistics.median(figure for figure, _ in found.values()), f"× {found[worst][1]}"
         limits = (None, None) if dtype == "float64" else (median_limit, worst_limit)
-        yield Row(f"{work}: the median of {len(found)}, {dtype}", median, unit, limits[0])
-        yield Row(f"The worst of those: {described(worst)}", found[worst][0], unit, limits[1])
+        own = work if dtype == "float32" else f"{work}, {dtype}"
+        yield Row(f"{own}: the median of {len(found)}", median, unit, limits[0], None, is_headline)
+        yield Row(f"{own}: the worst ({described(worst, is_named=False)})", found[worst][0], unit, limits[1])
 
 
 def grid(
@@ -52,13 +58,29 @@ def _any_order(n: int) -> tuple[int, ...]:
 
 def any_k() -> Iterator[Row]:
     yield from summary(
-        "Any k, n from 1,000 to 50,257, τ from 1 to 1e-6", grid(_LONG, _any_order, _TAUS), 5, 2.5, rounds=5
+        "F and its gradient, any k, n from 1,000 to 50,257, τ from 1 to 1e-6",
+        grid(_LONG, _any_order, _TAUS),
+        5,
+        2.5,
+        rounds=5,
     )
     past_ten = grid(_LONG, lambda n: _any_order(n)[2:])
-    yield from summary("k > 10, n from 1,000 to 50,257, τ = 1", past_ten, 4, 3, dtypes=["float32"])
+    yield from summary(
+        "F and its gradient, k > 10, n from 1,000 to 50,257",
+        past_ten,
+        4,
+        3,
+        dtypes=["float32"],
+        is_headline=True,
+    )
     middling = grid((100, 128, 160, 200, 256, 300, 500), _any_order)
-    yield from summary("Any k, n from 100 to 500, τ = 1", middling, 6, dtypes=["float32"])
-    yield from summary("float16, k = 10", grid(_LONG, lambda n: (10,)), 2.5, dtypes=["float16"])
+    yield from summary("F and its gradient, any k, n from 100 to 500", middling, 6, dtypes=["float32"])
+    yield from summary(
+        "F and its gradient, k = 10, n from 1,000 to 50,257",
+        grid(_LONG, lambda n: (10,)),
+        2.5,
+        dtypes=["float16"],
+    )
 
 
 def backward() -> Iterator[Row]:
@@ -82,6 +104,17 @@ def backward() -> Iterator[Row]:
     yield from summary(f"{step}, n from 100 to 500, any k", middling, 8, dtypes=["float32"])
 
 
+def against_topk() -> Iterator[Row]:
+    def measure(workload: Workload, rounds: int) -> tuple[float, str]:
+        scores = torch.from_numpy(workloads.arrays_of(workload)[0])
+        calls = partial(logesp.softmax_k, scores, workload.k), partial(scores.topk, workload.k, sorted=False)
+        return ratio(*calls, rounds), "torch.topk"
+
+    shapes = grid((16, 64, 256, *_LONG), lambda n: (1, 2, 8, 32, n // 4))
+    work = "softmax_k, n from 16 to 50,257, k from 1 to n/4"
+    yield from summary(work, shapes, None, measure=measure, dtypes=["float32"], is_headline=True)
+
+
 def derivatives() -> Iterator[Row]:
     for work, options in (
         ("log_softmax_k and its backward", {"quantity": "log_softmax"}),
@@ -95,9 +128,13 @@ def derivatives() -> Iterator[Row]:
 def short_rows() -> Iterator[Row]:
     ns = 2, 3, 5, *_SHORT
     small = *grid(ns, lambda n: (1, 2, 4, 8)), *grid(ns, lambda n: (min(8, n - 1),), k_a_row=True)
-    yield from summary("n from 2 to 256, k ≤ 8, the same or different in each row", small, 2.5)
     yield from summary(
-        "n from 2 to 256, any k", grid(ns, lambda n: (11, 20, 30, n // 3, n // 2, n - 11, n - 1)), 8
+        "F and its gradient, n from 2 to 256, k ≤ 8, the same or different in each row", small, 2.5
+    )
+    yield from summary(
+        "F and its gradient, n from 2 to 256, any k",
+        grid(ns, lambda n: (11, 20, 30, n // 3, n // 2, n - 11, n - 1)),
+        8,
     )
 
 

@@ -62,12 +62,15 @@ def hunt(seed: int = 0) -> Iterator[Row]:
     drawn = [draw(rng) for _ in range(DRAWS)]
     found = {workload: measured(workload, 5) for _, workload in drawn}
     figures = [figure for figure, _ in found.values()]
-    yield Row(f"The median of {len(found)} ({RANGE})", statistics.median(figures), "× the yardstick")
-    yield Row("Nine in ten of them are under", statistics.quantiles(figures, n=10)[-1], "× the yardstick")
+    work, unit = f"{DRAWS} random workloads", "× torch's nearest operation"
+    yield Row(f"{work} ({RANGE}): the median", statistics.median(figures), unit, is_headline=True)
+    yield Row(f"{work}: the ninth decile", statistics.quantiles(figures, n=10)[-1], unit)
     worst = max(found, key=found.__getitem__)
-    yield Row(f"The worst of them: {described(worst)}", found[worst][0], f"× {found[worst][1]}", 8)
+    yield Row(f"{work}: the worst ({described(worst)})", found[worst][0], f"× {found[worst][1]}", 8)
     for operation in OPERATIONS:
         own = [workload for name, workload in drawn if name == operation]
         worst, median = max(own, key=found.__getitem__), statistics.median(found[each][0] for each in own)
         yield Row(f"{operation}: the median of {len(own)}", median, f"× {found[worst][1]}")
-        yield Row(f"The worst of those: {described(worst)}", found[worst][0], f"× {found[worst][1]}")
+        yield Row(
+            f"{operation}: the worst ({described(worst, False)})", found[worst][0], f"× {found[worst][1]}"
+        )

@@ -65,9 +65,13 @@ def linear_loss() -> Iterator[Row]:
         whole = found["linear, then SmoothTopkLoss"][0]
         for name, (seconds, share) in found.items():
             work = f"{name}, {_TOKENS:,} tokens, {_CLASSES:,} classes, {_FEATURES} features, {dtype}"
-            limits = (1.1, 0.1) if name == "linear_topk_loss" else (None, None)
+            is_ours = name == "linear_topk_loss"
+            row, limits = (
+                partial(Row, is_headline=is_ours and dtype == "float32"),
+                (1.1, 0.1) if is_ours else (None, None),
+            )
             if seconds == whole:
                 yield Row(f"Time of {work}", seconds, "s")
             else:
-                yield Row(f"Time of {work}", seconds / whole, "× linear, then SmoothTopkLoss", limits[0])
-            yield Row(f"Peak memory beyond the gradients of {work}", share, "× the logits", limits[1])
+                yield row(f"Time of {work}", seconds / whole, "× linear, then SmoothTopkLoss", limits[0])
+            yield row(f"Peak memory beyond the gradients of {work}", share, "× the logits", limits[1])

@@ -39,7 +39,7 @@ def _the_papers_loss() -> Iterator[Row]:
             criterion = import_module("topk.svm").SmoothTopkSVM(n, 1.0, 1.0, k)
         step = Workload(rows, n, k, quantity=LOSS.name, library="torch")
         theirs, ours = training_step(criterion, arrays_of(step)), call_of(step)
-        yield Row(work, ratio(theirs, ours, 7), "× SmoothTopkLoss")
+        yield Row(work, ratio(theirs, ours, 7), "× SmoothTopkLoss", is_headline=(rows, k) == (256, 5))
 
 
 def _one_order() -> Iterator[Row]:

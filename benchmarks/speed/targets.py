@@ -49,7 +49,8 @@ def against_softmax_k(workload: Workload, rounds: int) -> tuple[float, str]:
 def _from_table(chosen: Callable[[Workload], bool], measure: Measure = measured) -> Iterator[Row]:
     for each in filter(chosen, workloads.ON_CPU.values()):
         found, name = measure(each, 61 if each.target else 11)
-        yield Row(described(each), found, f"× {name}", each.target)
+        is_headline = each.scores.endswith("logits") and each.tau == 1 and each.method == "simd"
+        yield Row(described(each), found, f"× {name}", each.target, is_headline=is_headline)
 
 
 def _has_target(workload: Workload, library: str) -> bool:
@@ -180,8 +181,9 @@ def peak_memory() -> Iterator[Row]:
         size = step.rows * step.n * getattr(torch, step.dtype).itemsize
         calls = "workloads.call_of({!r})", "workloads.yardstick_of({!r})[1]"
         ours, theirs = (fresh_peak(each.format(step), each.format(replace(step, rows=32))) for each in calls)
-        yield Row(f"Peak memory of {described(step)}", ours / size, "× the input", target)
-        yield Row("The same for torch's nearest operation", theirs / size, "× the input")
+        work = f"Peak memory of {described(step)}"
+        yield Row(work, ours / size, "× the input", target)
+        yield Row(work, ours / theirs, f"× {workloads.yardstick_of(step)[0]}", is_headline=step is loss)
     peak = _traced_peak(
         partial(logesp.logsumexp_k, workloads.arrays_of(Workload(16, 4000, 0))[0][:, None], np.arange(4001))
     )

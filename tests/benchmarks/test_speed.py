@@ -54,6 +54,16 @@ def test_an_outlying_process_shows_in_the_range_and_does_not_decide(speed):
     ]
 
 
+def test_the_report_shows_the_headlines_and_the_worst_misses(speed):
+    rows = speed("rows")
+    table = [
+        rows.Row("", 0.5, "", 1, is_headline=True),
+        *(rows.Row("", figure, "", 1) for figure in range(40)),
+    ]
+    assert rows.shown(table[:5]) == [0, 3, 4]
+    assert rows.shown(table) == [0, *range(16, 41)]
+
+
 def test_no_two_workloads_are_described_alike(speed):
     table = speed("targets").workloads.ON_CPU.values()
     assert len({speed("rows").described(each) for each in table}) == len(table)

@@ -95,12 +95,35 @@ def test_conditional_logit_on_random_data():
     assert 15 < fitted < 55
 
 
-@pytest.mark.parametrize(
-    ("x", "is_case"), [([[1], [1]], [0, 1]), ([[0], [1]], [1, 1]), ([[0], [np.nan]], [0, 1])]
-)
+@pytest.mark.parametrize(("x", "is_case"), [([[1], [1]], [0, 1]), ([[0], [1]], [1, 1])])
 def test_conditional_logit_with_nothing_to_learn_from(x, is_case):
     with pytest.raises(ValueError, match="no fit exists"):
         recipe("conditional_logit")(x, is_case, [0, 0])
+
+
+@pytest.mark.parametrize(
+    ("x", "is_case", "stratum"),
+    [
+        ([[0], [np.nan]], [0, 1], [0, 0]),
+        ([[0], [1]], [0, np.nan], [0, 0]),
+        ([[0], [1]], [1, 2], [0, 0]),
+        ([[0], [1]], [0, 1], [0, np.nan]),
+        ([[0], [1], [2]], [0, 1], [0, 0]),
+    ],
+)
+def test_conditional_logit_refuses_bad_records(x, is_case, stratum):
+    with pytest.raises(ValueError, match=r"missing|one row for each"):
+        recipe("conditional_logit")(x, is_case, stratum)
+
+
+def test_conditional_logit_with_an_outlier():
+    rng, fits = np.random.default_rng(0), []
+    x = rng.normal(size=(1500, 1))
+    is_case = rng.random(1500) < expit(x[:, 0])
+    for outlier in (100, 1e6):
+        x[is_case.argmax()] = outlier
+        fits.append(recipe("conditional_logit")(x, is_case, np.arange(1500) // 5))
+    assert_allclose(*fits, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("sizes", "k"), [([0.3, 0.7, 1], 2), ([0.3, 0.7, 0], 1), ([1, 1, 0], 2)])

@@ -79,6 +79,15 @@ def test_an_unconverged_answer_is_never_returned(monkeypatch):
         logesp.logit_k([0.1, 0.3, 0.6])
 
 
+def test_subnormal_probabilities_may_miss_their_sum():
+    assert not logesp.logit_k(np.full(100_000, 1e-5, np.float16)).any()
+
+
+def test_under_torch_compile():
+    p = torch.tensor([0.25, 0.75])
+    assert torch.compile(logesp.logit_k, backend="eager")(p).equal(logesp.logit_k(p))
+
+
 def test_rows_with_nothing_to_find():
     assert logesp.logit_k([[1, 0], [0, 0], [1, 1]]).tolist() == [
         [math.inf, -math.inf],
@@ -115,6 +124,8 @@ def test_half_precision(dtype):
         (lambda: logesp.logit_k([math.nan, 1]), "holds nan"),
         (lambda: logesp.logit_k([[0.5, 0.5], [0.5, 0.6]]), "row 1 .* sums to 1.1"),
         (lambda: logesp.logit_k([0.5, 0.5 + 1e-9]), "whole number"),
+        (lambda: logesp.logit_k(np.float32([0.9, *[1] * 10_000])), "whole number"),
+        (lambda: torch.vmap(logesp.logit_k)(torch.full((1, 2), 0.5)), "transformation"),
         (lambda: logesp.logit_k([1, 1e-300]), "no room"),
         (lambda: logesp.logit_k([0.5, 0.5], 0), "tau"),
         (lambda: logesp.logit_k([0.01, 0.99], 1e308), "tau"),

@@ -81,6 +81,10 @@ class Operations(ABC):
     def may_be_masked(self, rows: Array) -> bool:
         return True
 
+    def is_traced(self, array: Array) -> bool:
+        """Whether it stands for more than its values, such as a derivative or a batch."""
+        return _validate.is_tracer(array)
+
     def is_differentiated(self, scores: Array) -> bool:
         return False
 

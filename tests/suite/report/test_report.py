@@ -10,6 +10,8 @@ import pytest
 
 from logesp_verify.cli import main
 from logesp_verify.report import condense, figures
+from logesp_verify.support.documents import decode
+from logesp_verify.sweep.document import VerifyDocument
 
 SECONDS = {"sequential": 4e-3, "fft": 2e-3, "divide_conquer": 1e-3, "torch.softmax": 1e-5}
 AXES = {
@@ -77,7 +79,7 @@ def project(tmp_path, monkeypatch, verified):
 @pytest.fixture
 def render(project, monkeypatch):
     """The page alone, since the figures take seconds."""
-    monkeypatch.setattr(figures, "draw", lambda verify, benchmarks, times: {})
+    monkeypatch.setattr(figures, "draw", lambda stability, times: {})
 
     def render():
         assert main(["report"]) == 0
@@ -106,26 +108,12 @@ def test_every_linked_figure_is_written(project):
 
 def test_the_choice_follows_the_timings(render):
     page = render()
-    assert "`torch.softmax` 10 µs ± 4% | **`divide_conquer`** 100× (91–110)" in row(page, "The value only")
-    assert "**`fft`** 10× " in row(page, "Large k")
-    assert row(page, "Large k").endswith("| none passed and ran |")  # nothing here needs torch alone
-    assert "failed" in row(page, "First call of `fft`")
-    assert "| 2 | 2 | 0 | 8 | ≥ 1 |" in row(page, "`plain_recursion` | baseline")
-    assert "| inf |" in row(page.partition("### Worst inputs")[2], "`plain_recursion`")
-
-
-def test_a_bare_loss_is_never_set_against_torchs_training_step(project, render):
-    render()
-    (project / RUN).unlink()
-
-    def add_cross_entropy(document):
-        loss = next(point for point in document["dtype"] if point["operation"] == "loss")
-        document["dtype"].append(loss | {"method": "cross_entropy"})
-
-    edit(project / "reports/benchmarks.json", add_cross_entropy)
-    page = render()
-    assert "| none | **`divide_conquer`** 1 ms" in row(page, "The loss of NumPy arrays")
-    assert "cross_entropy" not in page
+    assert "| `divide_conquer` **100×** |" in row(page, "Batch 32")
+    assert "| `fft` **10×** |" in row(page, "k = 40")
+    assert row(page, "k = 40").endswith("| none passed and ran |")  # nothing here needs torch alone
+    assert "| `fft` | failed |" in page
+    assert row(page, "`plain_recursion`").startswith("| `plain_recursion` | ≥ 1 |")
+    assert "| inf |" in row(page.partition("nearest to a bound")[2], "`plain_recursion`")
 
 
 def test_a_point_on_several_sweeps_has_one_reading_whose_spread_covers_them_all(project, render):
@@ -133,11 +121,11 @@ def test_a_point_on_several_sweeps_has_one_reading_whose_spread_covers_them_all(
     (project / RUN).unlink()
 
     def slow_down(document):
-        for point in document["dtype"]:
+        for point in document["batch"]:
             point["value"] *= 1.8 if point["method"] == "divide_conquer" else 1
 
     edit(project / "reports/benchmarks.json", slow_down)
-    assert "** 100× (91–200)" in row(render(), "The value only")
+    assert "`divide_conquer` or `fft` **100×**" in row(render(), "Batch 32")
 
 
 @pytest.mark.parametrize(("measured", "is_used"), [("2100-01-01 00:00 UTC", True), ("2000", False)])
@@ -145,12 +133,12 @@ def test_times_taken_side_by_side_are_used_unless_asv_has_run_since(project, ren
     render()
     times = json.loads((project / "reports/benchmarks.json").read_text())
     times |= {"kind": "times", "command": "make times", "processes": 7, "measured": measured}
-    step = next(point for point in times["dtype"] if point["method"] == "fft") | {"operation": "training"}
-    times["dtype"] += [step | {"ratio": [1.5, 1.8, 2.2]}, step | {"method": "cross_entropy"}]
+    step = next(point for point in times["batch"] if point["method"] == "fft") | {"operation": "training"}
+    times["batch"] += [step | {"ratio": [1.5, 1.8, 2.2]}, step | {"method": "cross_entropy"}]
     (project / "reports/times.json").write_text(json.dumps(times))
     page = render()
     assert ("In each of 7 fresh processes" in page) == is_used
-    assert ("`cross_entropy` 2 ms | **`fft`** 1.8× (1.5–2.2)" in page) == is_used
+    assert ("| Training, batch 32 | `fft` **1.8×**" in page) == is_used
 
 
 def test_a_method_that_failed_is_never_chosen(project, render):
@@ -158,7 +146,18 @@ def test_a_method_that_failed_is_never_chosen(project, render):
         next(r for r in document["results"] if r["method"] == "divide_conquer")["counts"]["failed"] = 1
 
     edit(project / "reports/verify.json", fail)
-    assert "**`fft`** 200× " in row(render(), "The value only")
+    assert "| `fft` **200×** |" in row(render(), "Batch 32")
+
+
+def test_the_first_figure_comes_from_its_own_run_if_there_is_one(project, render, verified):
+    (project / "reports/stability.json").write_text(json.dumps(json.loads(verified) | {"command": "narrow"}))
+    assert "(error_against_tau.png)\n\n<sub>`narrow`, at commit" in render()
+
+
+def test_the_first_figure_hides_no_failure(verified):
+    cells = decode(json.loads(verified), VerifyDocument).results_of("plain_recursion", "F")[0]
+    taus, errors = figures._gradient_errors(cells, 2.0**-23)
+    assert (taus, errors[0] < 1e-5, errors[1]) == ([1, 1e-6], True, 3)
 
 
 def test_saved_json_alone_gives_the_same_page_and_names_no_host(project, render):
@@ -195,6 +194,8 @@ def test_optional_sections(project, render, verified):
     assert "nothing was measured on a GPU" not in page
     assert "## On a card\n\n| a |\n|---|\n| x\\|y |\n\nMind." in page
     assert "(label_noise/)" in page
+    (project / "reports/gpu.json").write_text(json.dumps(table | {"rows": [["x"], ["y"]], "shown": [1]}))
+    assert "|---|\n| y |\n\nMind. [gpu.json](gpu.json) has all 2 rows." in render()
 
 
 VERIFY, RUN = "reports/verify.json", ".asv/results/pc/run.json"

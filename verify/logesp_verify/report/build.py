@@ -16,6 +16,8 @@ def build(source: Path, out: Path) -> Path:
     """Render the results in ``source`` into ``out``, and return the path of the page."""
     path = source / "verify.json"
     verify = load(path, VerifyDocument, f"make it with: logesp verify --full --out {path}")
+    path = source / "stability.json"
+    stability = load(path, VerifyDocument, "make it again, or delete it") if path.exists() else verify
     benchmarks = _benchmarks(source)
     times = _times(source, benchmarks)
     extras = {
@@ -24,9 +26,9 @@ def build(source: Path, out: Path) -> Path:
         if (path := source / f"{name}.json").exists()
     }
     files: dict[str, bytes | str] = {
-        **figures.draw(verify, benchmarks, times),
+        **figures.draw(stability, times),
         "benchmarks.json": condense.dumps(benchmarks),
-        "README.md": page(verify, benchmarks, times, extras, (out / "label_noise").is_dir()),
+        "README.md": page(verify, stability, benchmarks, times, extras, (out / "label_noise").is_dir()),
     }
     out.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():

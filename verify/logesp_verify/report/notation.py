@@ -3,27 +3,14 @@
 from logesp_verify.report.benchmarks import Point, Reading
 from logesp_verify.support.formatting import duration, number
 
-OPERATIONS = {
-    "value": "F",
-    "gradient": "F and its gradient",
-    "loss": "The loss and its gradient, without autograd",
-    "training": "The mean loss, forward and backward in torch",
-}
-
 
 def seconds(reading: Reading) -> str:
-    """The median, and half the distance between the quartiles."""
-    if isinstance(reading.value, str):
-        return reading.value
-    return duration(reading.value) + (f" ± {reading.timing.spread / 2:.0%}" if reading.quartiles else "")
+    return reading.value if isinstance(reading.value, str) else duration(reading.value)
 
 
 def ratio(point: Point) -> str:
-    """The median and the quartiles, to two digits."""
-    if point.ratio is None:
-        return seconds(point)
-    low, median, high = (number(float(f"{each:.2g}")) for each in point.ratio)
-    return f"{median}× ({low}–{high})"
+    """The median, to two digits."""
+    return seconds(point) if point.ratio is None else number(float(f"{point.ratio[1]:.2g}")) + "×"
 
 
 def mebibytes(value: float | str) -> str:

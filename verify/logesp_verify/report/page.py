@@ -1,28 +1,29 @@
-"""The report's text."""
+"""The report's text: one screen of answers, and then the evidence."""
 
 from collections.abc import Iterator, Mapping
 
-from logesp_verify.report import notation, tables
+from logesp_verify.report import tables
 from logesp_verify.report.benchmarks import BenchmarksDocument, Sweeps, TimesDocument
 from logesp_verify.report.ranking import select
 from logesp_verify.support.documents import MeasuredDocument, TableDocument
-from logesp_verify.support.machine import Machine
-from logesp_verify.support.timing import LEAST_NOISE
 from logesp_verify.sweep.document import VerifyDocument
 
 #: Optional table documents by file name, with the heading and text that stand in for an absent one.
 EXTRAS = {
+    "speed": ("Speed targets", "Not measured."),
     "mutation": ("Faults that verify catches", "Not measured."),
     "kernel_mutation": ("Faults in the kernels' source", "Not measured."),
-    "speed": ("Speed targets", "Not measured."),
     "single_files": ("The single files", "Not measured."),
     "others": ("Other implementations", "Not measured."),
     "gpu": ("GPU", "Not measured: nothing was measured on a GPU."),
 }
+#: A table with more cells than this is folded away.
+_MOST_CELLS = 150
 
 
 def page(
     verify: VerifyDocument,
+    stability: VerifyDocument,
     benchmarks: BenchmarksDocument,
     times: Sweeps,
     extras: Mapping[str, TableDocument],
@@ -30,113 +31,95 @@ def page(
 ) -> str:
     parts = [
         "# Results",
-        "`logesp report` writes this page from saved JSON, and `make report` measures it all again.",
         *_choice(verify, benchmarks, times),
+        "## What is stable at tiny τ",
+        "![The gradient's error as τ falls](error_against_tau.png)",
+        _source(stability),
+        *_extra("speed", extras),
         *_accuracy(verify),
         *_cost(benchmarks, times),
-        *_extras(extras),
+        *(part for name in [*EXTRAS][1:] for part in _extra(name, extras)),
     ]
     if label_noise:
         parts += ["## Label noise", "See [training with noisy labels](label_noise/)."]
-    sources: dict[str, MeasuredDocument] = {
-        "Accuracy": verify,
-        f"Time, {times.measured}": times,
-        f"Start-up and memory, {benchmarks.measured}": benchmarks,
-    }
-    sources |= {table.title: table for table in extras.values()}
-    rows = [[what, f"`{each.command}`", *_machine(each.machine)] for what, each in sources.items()]
-    columns = ["Results", "Command", "Commit", "Hardware", "Versions"]
-    return "\n\n".join([*parts, "## How it was measured", tables.markdown(columns, rows)]) + "\n"
+    machines = dict.fromkeys(map(_machine, (verify, stability, times, benchmarks, *extras.values())))
+    parts += [
+        "## How it was measured",
+        "`logesp report` writes this page from the JSON beside it, and `make report` measures that again.",
+        "\n".join(f"- {each}" for each in machines),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _source(document: MeasuredDocument) -> str:
+    machine = document.machine
+    return (
+        f"<sub>`{document.command}`, at commit {machine['commit'] or 'unknown'}, on {machine['cpu']}.</sub>"
+    )
+
+
+def _machine(document: MeasuredDocument) -> str:
+    machine = document.machine
+    versions = [("Python", machine["python"]), *sorted(machine["versions"].items())]
+    hardware = f"{machine['cpu']}, {machine['cores'] or 'unknown'} cores, {machine['system']}"
+    return f"{hardware}: {', '.join(f'{name} {version}' for name, version in versions)}"
+
+
+def _folded(summary: str, table: str) -> str:
+    return f"<details><summary>{summary}</summary>\n\n{table}\n\n</details>"
 
 
 def _choice(verify: VerifyDocument, benchmarks: BenchmarksDocument, times: Sweeps) -> Iterator[str]:
-    yield "## Which method to use when"
+    yield "## What to use when, and how far it is from a softmax"
     if times.quick:
         yield "**These times come from a quick pass, one sample each. Do not rely on them.**"
     if failures := len(select([*times.timed_points(), *benchmarks.memory], value="failed")):
-        yield f"**The benchmarks failed at {failures:,} of their points**, which the figures mark."
-    yield tables.choice(verify, benchmarks, times)
+        yield f"**The benchmarks failed at {failures:,} of their points.**"
+    yield tables.choice(verify, times)
     yield (
-        "Each cell names the fastest of the implementations that passed every check, on one CPU thread. It "
-        "gives the median time as a multiple of the yardstick's, with the quartiles of that ratio. A time "
-        "is a median ± half the distance between its quartiles. Two implementations tie if their "
-        f"interquartile ranges come within {LEAST_NOISE:.0%}. `logesp pick` answers for your own workload "
-        "and machine."
+        "Each cell names the fastest code that passed every check, and its median time on one thread as a "
+        "multiple of `torch.softmax`'s, or in training of `cross_entropy`'s. Unless a row says otherwise, "
+        f"the workload is F and its gradient: {tables.usual_case(times)}. `logesp pick` times yours."
     )
+    yield _source(times)
 
 
 def _accuracy(verify: VerifyDocument) -> Iterator[str]:
     counts = verify.counts
     yield "## Accuracy"
-    yield "![Error against τ for every method and baseline](error_against_tau.png)"
-    text = (
-        f"Verification **{verify.status}**: {counts.passed:,} cases passed and {counts.failed:,} "
-        "failed. One unit is about what rounding alone would cost; errors under 0.1 are drawn at 0.1. The "
-        "dashed lines are textbook algorithms, which promise nothing."
-    )
-    if select(verify.candidates, everyday_only=True):
-        text += " They were given only ordinary logits at k = 5, and the methods the hard cases too."
-    yield text + (
-        " `log_tree` is not the code of Berrada et al.: it lacks the step that stabilises their gradient. At "
-        "τ = 0, k = 0 and k = n all the methods but `simd` share one routine."
+    yield (
+        f"Verification **{verify.status}**: {counts.passed:,} cases passed and {counts.failed:,} failed. The "
+        "table gives each largest error in units of rounding, over both dtypes, the value and any gradient. "
+        "A dagger marks the shared array code. A case is not checked if the method refuses it, or if it or "
+        "the exact answer would be too slow. At τ = 0, k = 0 and k = n the four NumPy methods share one "
+        "routine."
     )
     yield tables.accuracy(verify)
-    yield (
-        "A case is not checked if the method refuses it, or if the method or the exact answer would be too "
-        "slow. The largest n is the largest at which any quantity was checked."
-    )
-    yield "### Largest errors"
-    yield (
-        "In units of rounding of that dtype, over every case, for the value and any gradient. A dagger marks "
-        "the array code that the methods share for a quantity with no kernel of their own."
-    )
-    yield tables.largest_errors(verify)
-    yield "### Worst inputs"
-    yield "For each, the error that is largest against the bound it is held to."
-    yield tables.worst_inputs(verify)
+    yield _folded("Where F holds, for the textbook baselines too", tables.ranges(verify))
+    yield _folded("The inputs that come nearest to a bound, or exceed it most", tables.worst_inputs(verify))
+    yield _source(verify)
 
 
 def _cost(benchmarks: BenchmarksDocument, times: Sweeps) -> Iterator[str]:
-    yield "## Time"
+    yield "## Time, start-up and memory"
+    yield "![Time against n, k and τ](times.png)"
     if isinstance(times, TimesDocument):
-        yield (
-            f"In each of {times.processes} fresh processes, the implementations and the yardstick of a point "
-            "were timed in turn on the same scores. Medians and quartiles are over the processes."
-        )
+        method = f"In each of {times.processes} fresh processes, the calls of a point were timed in turn."
     else:
-        yield (
-            "These times are asv's. It gives each point a process of its own, so a ratio compares times "
-            "taken minutes apart. `make times` measures them side by side."
-        )
-    yield "A point on several sweeps has the same reading in each. The scores are Gaussian, with deviation 3."
-    yield "![Time against the number of classes](time_against_n.png)"
-    yield "![Time against k](time_against_k.png)"
-    yield "![Time against τ](time_against_tau.png)"
-    yield "![The ratio to a softmax over n and k](fastest.png)"
-    yield "### Batch and dtype"
-    yield f"F and its gradient at {notation.case(times.batch[0], 'rows dtype')}."
-    yield tables.batch_and_dtype(times)
-    yield "### Start-up"
-    yield "In a new process, with compiled kernels on disk. A first call imports what the method needs."
-    yield tables.startup(benchmarks)
-    yield "## Memory"
-    yield "![Peak memory of each method](memory.png)"
+        method = "These times are asv's, so a ratio compares processes that ran minutes apart."
+    yield f"{method} The scores are Gaussian, with deviation 3. A line ends where its method gets too slow."
+    yield _source(times)
+    yield tables.start_up_and_memory(benchmarks)
+    yield _source(benchmarks)
 
 
-def _extras(extras: Mapping[str, TableDocument]) -> Iterator[str]:
-    for name, (heading, absent) in EXTRAS.items():
-        if table := extras.get(name):
-            yield f"## {table.title}"
-            yield tables.markdown(table.columns, table.rows)
-            yield from filter(None, [table.note])
-        else:
-            yield from (f"## {heading}", absent)
-
-
-def _machine(machine: Machine) -> list[str]:
-    versions = [("Python", machine["python"]), *sorted(machine["versions"].items())]
-    return [
-        machine["commit"] or "unknown",
-        f"{machine['cpu']}, {machine['cores'] or 'unknown'} cores, {machine['system']}",
-        ", ".join(f"{name} {version}" for name, version in versions),
-    ]
+def _extra(name: str, extras: Mapping[str, TableDocument]) -> Iterator[str]:
+    if not (table := extras.get(name)):
+        yield from (f"## {EXTRAS[name][0]}", EXTRAS[name][1])
+        return
+    yield f"## {table.title}"
+    rows = table.rows if table.shown is None else [table.rows[place] for place in table.shown]
+    text = tables.markdown(table.columns, rows)
+    yield _folded(f"{len(rows)} rows", text) if len(rows) * len(table.columns) > _MOST_CELLS else text
+    rest = f"[{name}.json]({name}.json) has all {len(table.rows)} rows." * (len(rows) < len(table.rows))
+    yield from filter(None, [f"{table.note} {rest}".strip(), _source(table)])

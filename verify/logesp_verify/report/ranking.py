@@ -22,7 +22,7 @@ def _needing_only(*packages: str) -> set[str]:
 #: The three answers that the report gives, and the names among which each is chosen.
 CHOICES: dict[str, Callable[[str], bool]] = {
     "The fastest": lambda name: True,
-    "With no compiled kernels: NumPy and SciPy": lambda name: name in _needing_only("scipy") - {"simd"},
+    "With NumPy and SciPy alone": lambda name: name in _needing_only("scipy") - {"simd"},
     "With torch alone": lambda name: name in _needing_only("torch", "array_api_compat") - _needing_only(),
 }
 

@@ -37,10 +37,14 @@ class TableDocument(MeasuredDocument, tag="table", kw_only=True):
     note: str
     columns: list[str]
     rows: list[list[str]]
+    #: The places of the rows to show, if not all.
+    shown: list[int] | None = None
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.columns) for row in self.rows):
             raise ValueError("a row has more or fewer cells than there are columns")
+        if not set(self.shown or ()) <= set(range(len(self.rows))):
+            raise ValueError("it shows a row that it does not have")
 
 
 class BadDocument(ValueError):

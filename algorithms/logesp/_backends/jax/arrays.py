@@ -114,6 +114,9 @@ class _Jax(Operations):
     ) -> Array:
         return explicit_axes.call(draw, given.rows, (given.k, given.tau, rng), axis, "scores")
 
+    def spread(self, array: Array, like: Array) -> Array:
+        return jax.device_put(array, like.sharding)
+
     def result(self, array: Array, dtype: Any) -> Array:
         return array if array.dtype == dtype else array.astype(dtype)
 

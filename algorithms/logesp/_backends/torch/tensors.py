@@ -117,6 +117,9 @@ class Tensors(Operations):
     def may_be_masked(self, rows: Tensor) -> bool:
         return not (self.is_on_host(rows) and rows.detach().amin() > -torch.inf)
 
+    def is_traced(self, array: Tensor) -> bool:
+        return array.requires_grad or is_learned(array)
+
     def is_differentiated(self, scores: Tensor) -> bool:
         return is_recorded(scores)
 

@@ -1,4 +1,4 @@
-"""Tilted coins, and the characteristic function of their count N. docs/export.md derives the algorithm.
+"""Tilted coins, and the characteristic function of their count N. docs/export.md has the algorithm.
 
 The angles are taken in loops. On an axis of their own, XLA would store an array of scores for each.
 """

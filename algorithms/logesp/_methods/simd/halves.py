@@ -16,7 +16,7 @@ _HALF_INFINITY, _HALF_NAN, _BFLOAT_NAN = 0x7C00, 0x7E00, 0x7FC0
 
 
 @inline
-def _bits(number: float) -> np.uint32:
+def _bits(number: float | np.float32) -> np.uint32:
     return np.float32(number).view(np.uint32)
 
 
@@ -26,7 +26,7 @@ def _number(bits: int) -> np.float32:
 
 
 @inline
-def _rounded(bits: int, places: int) -> np.uint32:
+def _rounded(bits: np.uint32, places: int) -> np.uint32:
     """Without so many of the lowest bits: to the nearest, and a tie to even."""
     return np.uint32(bits + ((1 << places - 1) - 1) + ((bits >> places) & 1)) >> places
 

@@ -137,6 +137,25 @@ def test_compiled_and_checkpointed(wrap):
     assert_close(results(wrap(linear_topk_loss), arguments()), results(unfused, arguments()))
 
 
+@each_reduction
+def test_a_checkpoint_runs_its_region_only_once_more(reduction):
+    def region(input, **others):
+        calls.append(input)
+        return linear_topk_loss(input.tanh(), **others)
+
+    given, calls = arguments() | {"reduction": reduction}, []
+    found = results(lambda **own: checkpoint(region, use_reentrant=False, **own), given)
+    assert len(calls) == 2
+    assert_close(found, results(region, given))
+
+
+def test_torch_func_is_refused():
+    with pytest.raises(NotImplementedError, match="SmoothTopkLoss does"):
+        torch.func.grad(lambda input: linear_topk_loss(**arguments() | {"input": input}))(
+            arguments()["input"]
+        )
+
+
 def test_a_second_derivative_is_refused():
     given = arguments()
     loss = linear_topk_loss(**given | {"input": given["input"].requires_grad_()})
@@ -153,6 +172,8 @@ def test_a_second_derivative_is_refused():
         ({"target": torch.full((3, 70), 40)}, "40"),
         ({"linear_bias": torch.ones(8)}, "linear_bias has shape"),
         ({"weight": torch.ones(8)}, "weight has shape"),
+        ({"weight": [1.0] * 40}, "must be tensors"),
+        ({"ignore_index": None}, "-100"),
         ({"k": 41}, "k=41"),
         ({"k": [1, 2]}, "one integer"),
         ({"tau": -1.0}, "tau"),

@@ -133,7 +133,7 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
 
 
 @inline
-def _ends(moves: Pointer, j: int) -> tuple[int, int]:
+def _ends(moves: Pointer, j: int) -> tuple[np.int64, np.int64]:
     move = np.int64(moves[j])
     source = move & (_SLOT - 1)
     return source, source + (move >> _SLOT_BITS) * vector.width(vector.native(moves, 0.0))
