@@ -184,7 +184,7 @@ class Tensors(Operations):
 
 
 def _reads_halves(method: str, scores: Tensor) -> bool:
-    return _dispatch.reads_halves(method) if scores.is_cpu else cupy_bridge.serves(method, scores)
+    return cupy_bridge.serves(method, scores) or (scores.is_cpu and _dispatch.reads_halves(method))
 
 
 def _is_under_autocast(scores: Tensor) -> bool:

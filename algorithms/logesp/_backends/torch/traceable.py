@@ -12,7 +12,7 @@ from torch import Tensor
 from logesp import _dispatch
 from logesp._backends.derivatives import rules, temperature
 from logesp._backends.derivatives.autodiff import Autodiff
-from logesp._backends.torch import ops
+from logesp._backends.torch import cupy_bridge, ops
 from logesp._backends.torch.context import (
     is_differentiated,
     is_plain,
@@ -47,9 +47,8 @@ class _Autograd(Autodiff):
         return problem.changed(tau=fixed(problem.tau), alpha=fixed(problem.alpha)), tau, alpha
 
     def has_kernel(self, problem: Problem) -> bool:
-        if self.tau is not None or not (
-            problem.rows.is_cpu and is_unwatched(problem.rows, *problem.operands)
-        ):
+        is_on_host = problem.rows.is_cpu and not cupy_bridge.serves(self.method, problem.rows)
+        if self.tau is not None or not (is_on_host and is_unwatched(problem.rows, *problem.operands)):
             return False
         return hasattr(_dispatch.kernels_of(self.method), problem.quantity.name)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from logesp import _dispatch
-from logesp._backends.torch import internals, ops
+from logesp._backends.torch import cupy_bridge, internals, ops
 from logesp._backends.torch.context import is_differentiated, is_plain
 from logesp._backends.torch.hessian import multiply_eagerly
 from logesp._backends.torch.solve import HALVES, at_least_float, solve
@@ -54,7 +54,9 @@ class _Eager(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, method: str, problem: Problem, held: _Held | None) -> Any:
-        keeps_grad = problem.want_value and (scores.is_cpu or scores.dtype not in HALVES)
+        keeps_grad = problem.want_value and not (
+            scores.dtype in HALVES and cupy_bridge.serves(method, scores)
+        )
         keeps_layout = scores.ndim > 2 or bool(problem.divisor)
         value, grad = solve(
             method, problem.changed(want_grad=True, keeps_layout=keeps_layout) if keeps_grad else problem

@@ -1,4 +1,4 @@
-"""The gradient of Σ g·log π, in a pass either side of the Hessian's product. docs/mathematics.md has the rule.
+"""The gradient of Σ g·log π, in a pass either side of the Hessian's product. See docs/mathematics.md.
 
 A score is "near" if its π is large enough to divide by. The g of the others, the "far", are added up and
 shared among the near scores, each in proportion to π·e^−x.

@@ -40,7 +40,7 @@ def allowed() -> int:
 
 def share(work: Callable[[Iterator[int]], None], jobs: range, threads: int) -> None:
     """Have this thread and up to ``threads`` − 1 others draw jobs from one queue until it is empty."""
-    queue = iter(jobs)
+    queue, held = iter(jobs), [work]
     helpers = []
     if getattr(_own, "is_busy", False):
         work(queue)
@@ -49,7 +49,7 @@ def share(work: Callable[[Iterator[int]], None], jobs: range, threads: int) -> N
     def take_jobs() -> None:
         _own.is_busy = threads > 1
         try:
-            work(queue)
+            held[0](queue)
         finally:
             _own.is_busy = False
 
@@ -64,3 +64,4 @@ def share(work: Callable[[Iterator[int]], None], jobs: range, threads: int) -> N
     for helper in helpers:
         if not helper.cancel():
             helper.result()
+    held.clear()  # A cancelled helper stays in the pool's queue, and would keep the arrays alive.

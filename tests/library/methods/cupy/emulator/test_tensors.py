@@ -7,7 +7,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import logesp
-from logesp.nn import SmoothTopkLoss
+from logesp.nn import SmoothTopkLoss, TopkGate
 
 pytestmark = pytest.mark.usefixtures("cpu_tensors_play_cuda")
 ROWS, LABELS = torch.tensor(np.random.default_rng(0).normal(size=(7, 70))), torch.arange(7)
@@ -119,6 +119,22 @@ def test_draws_are_made_in_place_only_when_asked_for():
     assert logesp.sample_k(ROWS, 5, rng=3, method="cupy").tolist() == on_array.tolist()
     assert logesp.sample_k(ROWS[:0], 5, method="cupy").shape == (0, 70)
     assert logesp.sample_k(ROWS, 5, rng=3).tolist() == logesp.sample_k(ROWS.numpy(), 5, rng=3).tolist()
+
+
+@pytest.mark.parametrize("mode", ["sample", "hard", "soft"])
+@pytest.mark.parametrize("dtype", [torch.half, torch.float64])
+def test_the_gate(mode, dtype):
+    lengths = torch.tensor([0, 1, 4, 5, 6, 30, 70])
+    leaf = ROWS.round().to(dtype).masked_fill(torch.arange(70) >= lengths[:, None], -np.inf).requires_grad_()
+    mask = TopkGate(5, mode=mode)(leaf)
+    assert_allclose(mask.detach().sum(1), lengths.clamp(max=5), atol=0.01)
+    assert not mask[leaf == -np.inf].any()
+    if mode == "hard":
+        assert mask[-1].nonzero()[:, 0].tolist() == sorted(leaf[-1].argsort(descending=True, stable=True)[:5])
+    found, expected = (
+        torch.autograd.grad(each, leaf, ROWS.to(dtype))[0] for each in (mask, logesp.softmax_k(leaf, 5))
+    )
+    assert found.equal(expected)
 
 
 @pytest.mark.parametrize("k", [5, 40])
