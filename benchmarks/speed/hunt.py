@@ -70,7 +70,9 @@ def hunt(seed: int = 0) -> Iterator[Row]:
     for operation in OPERATIONS:
         own = [workload for name, workload in drawn if name == operation]
         worst, median = max(own, key=found.__getitem__), statistics.median(found[each][0] for each in own)
-        yield Row(f"{operation}: the median of {len(own)}", median, f"× {found[worst][1]}")
+        yield Row(f"{work}, {operation}: the median of {len(own)}", median, f"× {found[worst][1]}")
         yield Row(
-            f"{operation}: the worst ({described(worst, False)})", found[worst][0], f"× {found[worst][1]}"
+            f"{work}, {operation}: the worst ({described(worst, False)})",
+            found[worst][0],
+            f"× {found[worst][1]}",
         )
