@@ -78,9 +78,12 @@ class _Subsets:
         above, below = (total(where(side, jnp.exp(-abs(x)), 0)) for side in (self.is_above, is_below))
         doubt = below * (above + self.places) + above * losers
         is_settled = doubt < jnp.finfo(x.dtype).eps / 2
-        departures = coins.departures(k) + (coins.is_high.astype(x.dtype) - self.is_above)
-        #: π, less 1 above the k-th place.
-        self.departures = where(is_settled & ~is_below, where(self.is_above, 0, share), departures)
+        is_exact, departures = is_settled & ~is_below, coins.departures(k)
+        self.pi = where(is_exact, where(self.is_above, 1, share), departures + coins.is_high)
+        #: π, less 1 above the k-th place. Even there π may be tiny, and so cannot be had back from this.
+        self.departures = where(is_exact, self.pi, departures) + (
+            (coins.is_high & ~is_exact).astype(x.dtype) - self.is_above
+        )
 
         # −log P(the k largest) is log P(N = k), less the log-probability that the coins show just those.
         surprises = jax.nn.softplus(where(self.is_above, -coins.log_odds, coins.log_odds))
@@ -103,7 +106,7 @@ def _logsumexp_k(rows: Array, k: Array, tau: Number) -> Result:
     coarse = where(grid < inf, (above + grid) - grid, above)
     rest = where(grid < inf, total(above - coarse), 0) + scaled(smoothing, power + tau.exponent)
     value = scaled((total(coarse) + ties) + rest, -power)
-    pi = jnp.clip(subsets.departures + subsets.is_above, 0, 1)
+    pi = jnp.clip(subsets.pi, 0, 1)
     return subsets.unless_flat(value, 0, -inf), subsets.unless_flat(pi, 0, 0)
 
 
@@ -121,7 +124,7 @@ def _log_softmax_k(rows: Array, k: Array, tau: Number) -> Result:
     coins = subsets.coins
     gain = jax.nn.sigmoid(-coins.log_odds) * coins.correction(coins.given(k)[1])
     log_pi = jnp.minimum(jax.nn.log_sigmoid(coins.log_odds) + jnp.log1p(gain), 0)
-    return subsets.unless_flat(where(subsets.departures + subsets.is_above == 1, 0, log_pi), -inf, nan), None
+    return subsets.unless_flat(where(subsets.pi == 1, 0, log_pi), -inf, nan), None
 
 
 def _entropy_k(rows: Array, k: Array, tau: Number) -> Result:

@@ -111,3 +111,9 @@ def test_memory_does_not_grow_with_the_angles():
     scores = jax.ShapeDtypeStruct((64, 4000), jnp.float32)
     compiled = jax.jit(lambda s: logesp.softmax_k(s, 100, method="jax")).lower(scores).compile()
     assert compiled.memory_analysis().temp_size_in_bytes <= 12 * 4 * scores.size
+
+
+def test_a_tiny_probability_among_the_k_largest_keeps_its_relative_accuracy():
+    row = np.arange(20_000, dtype=np.float32) / 2**20
+    found, expected = logesp.softmax_k(row, 5, method="jax"), logesp.softmax_k(row.astype(float), 5)
+    np.testing.assert_allclose(found, expected, rtol=64 * 2.0**-23)
