@@ -34,6 +34,7 @@ def page(
         *_choice(verify, benchmarks, times),
         "## What is stable at tiny τ",
         "![The gradient's error as τ falls](error_against_tau.png)",
+        f"The value and the gradient pass at these τ: {tables.stable_ranges(stability)}.",
         _source(stability),
         *_extra("speed", extras),
         *_accuracy(verify),

@@ -73,6 +73,13 @@ def accuracy(verify: VerifyDocument) -> str:
     return markdown(["Name", "Passed", "Failed", "Not checked", *headings], rows)
 
 
+def stable_ranges(verify: VerifyDocument) -> str:
+    """In the narrowest dtype that was checked, as in the figure."""
+    results = select(verify.results, quantity=F.name)
+    results = select(results, dtype=min((each.dtype for each in results), default=None))
+    return "; ".join(f"`{each.method}` {holds(each.by_tau, 'both')}" for each in results) or "not measured"
+
+
 def ranges(verify: VerifyDocument) -> str:
     parts: tuple[Part, ...] = ("value", "gradient")
     rows = []
