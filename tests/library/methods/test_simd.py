@@ -278,7 +278,9 @@ def test_warmup_names_a_dtype_that_it_does_not_know(dtypes):
         logesp.warmup(dtypes)
 
 
-def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch):
+def test_ctrl_c_leaves_the_remaining_jobs_undone(monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     call, jobs = launch._call, []
 
     def interrupted(*arguments):

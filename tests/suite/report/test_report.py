@@ -151,7 +151,7 @@ def test_a_method_that_failed_is_never_chosen(project, render):
 
 def test_the_first_figure_comes_from_its_own_run_if_there_is_one(project, render, verified):
     (project / "reports/stability.json").write_text(json.dumps(json.loads(verified) | {"command": "narrow"}))
-    assert "(error_against_tau.png)\n\n<sub>`narrow`, at commit" in render()
+    assert "`fft` every τ; `divide_conquer` every τ; `plain_recursion` ≥ 1.\n\n<sub>`narrow`, at" in render()
 
 
 def test_the_first_figure_hides_no_failure(verified):
