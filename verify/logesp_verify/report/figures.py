@@ -13,7 +13,7 @@ from matplotlib.ticker import NullLocator
 
 from logesp_verify.report import notation
 from logesp_verify.report.benchmarks import YARDSTICK, Point, Sweeps
-from logesp_verify.report.ranking import measured, select
+from logesp_verify.report.ranking import measured, narrowest_results, select
 from logesp_verify.support.formatting import short_exponent
 from logesp_verify.sweep.document import ResultEntry, VerifyDocument
 
@@ -40,13 +40,12 @@ def _png(figure: Figure) -> bytes:
 
 
 def _errors(verify: VerifyDocument) -> Figure:
-    """One panel, in the narrowest dtype that was checked."""
-    results = select(verify.results, quantity="F")
-    dtype = min((each.dtype for each in results), default="float32")
+    results = narrowest_results(verify)
+    dtype = results[0].dtype if results else "float32"
     eps, colours = float(np.finfo(dtype).eps), itertools.cycle(_OTHERS)
     figure = Figure((9, 4.2), layout="constrained")
     plot = figure.subplots()
-    for result in select(results, dtype=dtype):
+    for result in results:
         is_ours = result.method == "simd"
         plot.plot(
             *_gradient_errors(result, eps),

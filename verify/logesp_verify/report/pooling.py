@@ -26,11 +26,8 @@ def pooled(benchmarks: BenchmarksDocument) -> BenchmarksDocument:
         unit = _pool(yardsticks)
         return replace(point, ratio=(own.low / unit.high, own.median / unit.median, own.high / unit.low))
 
-    def is_comparable(point: Point) -> bool:
-        return point.method not in YARDSTICK.values() or point.method == YARDSTICK.get(point.operation)
-
-    sweeps = {name: filter(is_comparable, benchmarks.sweep(name)) for name in TIME_SWEEPS}
-    return replace(benchmarks, **{name: [*map(with_every_reading, each)] for name, each in sweeps.items()})
+    sweeps = {name: [*map(with_every_reading, benchmarks.sweep(name))] for name in TIME_SWEEPS}
+    return replace(benchmarks, **sweeps)
 
 
 def _pool(points: Sequence[Point]) -> Timing:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from logesp_verify import candidates
 from logesp_verify.report.benchmarks import MethodReading
 from logesp_verify.support.timing import tied
-from logesp_verify.sweep.document import VerifyDocument
+from logesp_verify.sweep.document import ResultEntry, VerifyDocument
 
 Item = TypeVar("Item")
 Timed = TypeVar("Timed", bound=MethodReading)
@@ -33,6 +33,12 @@ def select(items: Iterable[Item], **wanted: object) -> list[Item]:
 
 def measured(points: Iterable[Timed]) -> list[Timed]:
     return [point for point in points if not isinstance(point.value, str)]
+
+
+def narrowest_results(verify: VerifyDocument) -> list[ResultEntry]:
+    """Those for F in float32, or in float64 if that alone was checked."""
+    results = select(verify.results, quantity="F")
+    return select(results, dtype="float32") or results
 
 
 def totals(verify: VerifyDocument, method: str) -> tuple[int, int]:

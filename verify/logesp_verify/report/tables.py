@@ -7,7 +7,7 @@ from logesp_verify.cases.plan import DTYPES
 from logesp_verify.judging.quantities import QUANTITIES, F
 from logesp_verify.report import notation
 from logesp_verify.report.benchmarks import BenchmarksDocument, Point, Sweeps
-from logesp_verify.report.ranking import CHOICES, fastest, ranked, select, totals
+from logesp_verify.report.ranking import CHOICES, fastest, narrowest_results, ranked, select, totals
 from logesp_verify.support.formatting import number
 from logesp_verify.sweep.document import Finding, Part, VerifyDocument
 from logesp_verify.sweep.table import holds
@@ -74,9 +74,7 @@ def accuracy(verify: VerifyDocument) -> str:
 
 
 def stable_ranges(verify: VerifyDocument) -> str:
-    """In the narrowest dtype that was checked, as in the figure."""
-    results = select(verify.results, quantity=F.name)
-    results = select(results, dtype=min((each.dtype for each in results), default=None))
+    results = narrowest_results(verify)
     return "; ".join(f"`{each.method}` {holds(each.by_tau, 'both')}" for each in results) or "not measured"
 
 
