@@ -13,7 +13,7 @@ from logesp._criterion import check_reduction, criterion
 
 #: A chunk's logits and their gradient then take a 24th of the room of all the logits.
 _CHUNKS = 48
-#: With fewer rows, the products would spend their time reading the weight.
+#: With fewer rows, the products would spend their time reading the weight. A device always takes the most.
 _MIN_ROWS, _MAX_ROWS = 64, 1024
 #: In half precision, so many entries of the weight's gradient are widened at a time.
 _WIDENED = 2**20
@@ -129,7 +129,7 @@ def _in_chunks(
         for leaf, is_wanted in zip(leaves[3:], wanted[3:], strict=True)
     ]
     losses = input.new_zeros(len(input), dtype=wide)
-    step = min(max(len(input) // _CHUNKS, _MIN_ROWS), _MAX_ROWS)
+    step = min(max(len(input) // _CHUNKS, _MIN_ROWS), _MAX_ROWS) if input.is_cpu else _MAX_ROWS
     room = layer.new_empty(min(step, len(task.kept)), len(layer))
 
     def add_chunk(rows: Tensor) -> None:
@@ -145,7 +145,7 @@ def _in_chunks(
             loss = criterion(
                 logits, task.target[rows], task.k, tau, alpha, weight, None, reduction, task.method, False
             )
-        losses[rows[0] if task.is_summed else rows] = loss.detach()
+        losses[rows[:1] if task.is_summed else rows] = loss.detach()
         if not any(wanted):
             return
         loss.backward(incoming if task.is_summed else incoming[rows])
@@ -157,8 +157,13 @@ def _in_chunks(
         if wanted[2]:
             grads[2] += logits.grad.sum(0)
 
-    # A checkpoint's hooks would run its whole region again for each chunk's backward pass.
-    with torch.autocast(input.device.type, enabled=False), saved_tensors_hooks(Tensor.detach, Tensor.detach):
+    with (
+        torch.autocast(input.device.type, enabled=False),
+        # A checkpoint's hooks would run its whole region again for each chunk's backward pass.
+        saved_tensors_hooks(Tensor.detach, Tensor.detach),
+        # Handing each of those to a device's own thread would take longer than the pass.
+        torch.autograd.set_multithreading_enabled(False),
+    ):
         for start in range(0, len(task.kept), step):
             add_chunk(task.kept[start : start + step])
     for total, number in zip(grads[3:], numbers, strict=True):
@@ -170,7 +175,9 @@ def _in_chunks(
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     if total.dtype == left.dtype:
         total.addmm_(left, right)
-        return
-    step = max(_WIDENED // max(right.shape[1], 1), 1)
-    for own, part in zip(total.split(step), left.split(step), strict=True):
-        own += part @ right
+    elif total.is_cuda and internals.ADDS_WIDE_PRODUCTS:
+        torch.addmm(total, left, right, out_dtype=total.dtype, out=total)
+    else:
+        step = max(_WIDENED // max(right.shape[1], 1), 1)
+        for own, part in zip(total.split(step), left.split(step), strict=True):
+            own += part @ right

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import logesp
 from logesp._problem import Array
+from logesp._quantities import GATES
 from logesp_verify.gpu.checks import PATHS, Check, Skipped, normal_scores
 from logesp_verify.support.device_memory import cuda_tensor_peak
 
@@ -147,20 +148,73 @@ def nothing_waits_for_the_device() -> None:
         assert_array_equal(draws.sum(1).cpu(), k)
 
 
-def the_gate_takes_short_rows_whole_and_never_waits() -> None:
+def _awkward_rows(n: int, dtype: str) -> Any:
+    """Tied, under causal masks, with a NaN, with infinities, with the least number as a mask, and tiny."""
+    import torch
+
+    scores = (3 * _on_gpu(14, n)).round().to(getattr(torch, dtype))
+    for row, length in enumerate((0, 1, 4, 5, 6, 40, 41)):
+        scores[row, length:] = -np.inf
+    limits = torch.finfo(scores.dtype)
+    scores[7, 3], scores[8, ::9], scores[9, 2:], scores[10] = np.nan, np.inf, limits.min, 0
+    scores[11] = scores[11].cpu() * (limits.tiny / 16)
+    scores[12] = 20 * _on_gpu(n)
+    return scores
+
+
+def the_gate_mends_rows_as_on_the_host_and_never_waits() -> None:
     from logesp.nn import TopkGate
 
-    scores = _on_gpu(70, 70).round()
-    leaf = scores.masked_fill(scores.new_ones(70, 70).triu(1) > 0, -np.inf).requires_grad_()
-    for method, mode, (k, tau) in itertools.product(_METHODS, ("sample", "hard", "soft"), PATHS):
-        gate = TopkGate(k, tau, mode=mode, method=method)
-        with _never_waiting():
-            (mask := gate(leaf)).backward(scores)
-        assert_allclose(mask.sum(1).numpy(force=True), np.arange(1, 71).clip(max=k))
-        if mode != "sample":
-            assert_allclose(
-                mask.numpy(force=True), TopkGate(k, tau, mode=mode)(leaf.cpu()).detach(), atol=1e-13
-            )
+    for n, dtype in ((70, "float64"), (70, "bfloat16"), (1100, "float32")):
+        leaf = _awkward_rows(n, dtype).requires_grad_()
+        for method, mode, (k, tau) in itertools.product(_METHODS, GATES, (*PATHS, (0, 0.7))):
+            with _never_waiting():
+                (mask := TopkGate(k, tau, mode=mode, method=method)(leaf)).backward(leaf.detach().sign())
+            found, eps = mask.detach().cpu().double(), 2.0**-7 if dtype == "bfloat16" else 1e-5
+            wanted = TopkGate(k, tau, mode=mode, method="simd")(leaf.detach().cpu()).double()
+            if mode == "sample":
+                assert_array_equal(found.sum(1), wanted.sum(1))
+                assert_array_equal(found[(leaf == -np.inf).cpu()], 0)
+            else:
+                assert_allclose(found, wanted, rtol=0, atol=eps, err_msg=f"{method}, {mode}, {k}, {tau}")
+
+
+def derivatives_on_awkward_rows() -> None:
+    """Those that take the k-th largest score, or split log π into near and far."""
+    import torch
+
+    def gradients(scores: Any, k: int, tau: float, method: str) -> Iterator[Any]:
+        leaf, incoming = scores.requires_grad_(), _on_gpu(*scores.shape).to(scores).cos()
+        yield torch.autograd.grad(logesp.log_softmax_k(leaf, k, tau, method=method), leaf, incoming)[0]
+        yield torch.autograd.grad(logesp.entropy_k(leaf, k, tau, method=method), leaf, incoming[:, 0])[0]
+
+    for n, dtype in ((70, "float64"), (70, "float32"), (1100, "float32")):
+        scores, limits = _awkward_rows(n, dtype), np.finfo(dtype)
+        for k, tau in (*PATHS, (5, 0.01), (0, 0.7), (5, 64 * float(limits.tiny))):
+            on_host = gradients(scores.cpu().detach(), k, tau, "simd")
+            for found, wanted in zip(gradients(scores.detach(), k, tau, "cupy"), on_host, strict=True):
+                size = wanted.nan_to_num().abs().amax(1, keepdim=True).clamp(min=1 / (tau or 1)).double()
+                assert_allclose(found.cpu() / size, wanted / size, rtol=0, atol=256 * limits.eps)
+
+
+def the_linear_loss_is_a_layer_and_then_the_loss() -> None:
+    """With an odd number of classes, and in several chunks."""
+    import torch
+
+    from logesp.nn import SmoothTopkLoss, linear_topk_loss
+
+    target = torch.arange(5000, device="cuda") % 301
+    for dtype in (torch.float32, torch.half, torch.bfloat16):
+        leaves = [
+            (_on_gpu(*shape) / 3).to(dtype).requires_grad_() for shape in ((5000, 24), (301, 24), (301,))
+        ]
+        wide = [leaf.detach().double().requires_grad_() for leaf in leaves]
+        found = linear_topk_loss(leaves[0], leaves[1], target, 5, linear_bias=leaves[2], ignore_index=3)
+        wanted = SmoothTopkLoss(5, ignore_index=3)(torch.nn.functional.linear(*wide), target)
+        grads = (torch.autograd.grad(1024 * a.float(), b) for a, b in ((found, leaves), (wanted, wide)))
+        for own, exact in ((found, wanted), *zip(*grads, strict=True)):
+            error = (own - exact).abs().max() / exact.abs().max()
+            np.testing.assert_array_less(error.item(), max(2 * torch.finfo(dtype).eps, 1e-5))
 
 
 def a_captured_graph_replays_on_new_scores() -> None:
@@ -221,7 +275,9 @@ CHECKS: dict[str, Check] = {
         a_gradient_of_zeros_with_no_memory,
         the_distribution_and_a_learned_tau,
         nothing_waits_for_the_device,
-        the_gate_takes_short_rows_whole_and_never_waits,
+        the_gate_mends_rows_as_on_the_host_and_never_waits,
+        derivatives_on_awkward_rows,
+        the_linear_loss_is_a_layer_and_then_the_loss,
         a_captured_graph_replays_on_new_scores,
         memory_stays_within_six_times_the_scores,
         compiled_graphs_follow_tau_and_alpha,

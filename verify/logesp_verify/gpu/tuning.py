@@ -49,9 +49,7 @@ def _work(n: int, k: int, quantity: str = "F") -> Workload:
 
 
 CHOICES = (
-    *(Choice("SHARE", "ShortRows", (8, 16, 32), _work(n, k)) for n, k in ((8, 2), (64, 5), (256, 8))),
-    *(Choice("SHARE", "ShortHessian", (8, 16, 32), _work(n, k, "hessian")) for n, k in ((64, 5), (256, 8))),
-    *(Choice("MOST_LANES", None, (16, 32), _work(n, k)) for n, k in ((520, 5), (1000, 8))),
+    *(Choice("MOST_SHARE", None, (16, 32), _work(256, 8, quantity)) for quantity in ("F", "hessian")),
     *(
         Choice("SCORES_A_THREAD", None, (16, 32, 64, 128), _work(n, k))
         for n, k in ((2048, 5), (1000, 100), (4096, 100))

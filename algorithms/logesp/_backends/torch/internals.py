@@ -15,6 +15,8 @@ from torch.autograd import forward_ad
 KNOWS_IF_EXPORTING = torch.__version__ >= "2.13"
 #: In 2.7 the backward pass of ``to_local`` cuts the graph, and second derivatives silently go missing.
 DTENSOR_KEEPS_GRAPHS = torch.__version__ >= "2.13"
+#: Whether ``addmm`` on CUDA is known to add a product in half precision to a float32 matrix.
+ADDS_WIDE_PRODUCTS = torch.__version__ >= "2.11"
 
 
 def under_transform() -> bool:

@@ -54,7 +54,7 @@ def solve(method: str, problem: Problem) -> Result:
     method = "cupy" if is_fused else "torch" if method == "auto" and not is_cpu else method
     # The torch method works in float64.
     is_in_torch = _dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)
-    if problem.quantity.name in GATE_NAMES:
+    if problem.quantity.name in GATE_NAMES and not is_fused:
         return solve_gate(partial(solve, method), problem, has_draws=not is_in_torch)
     if is_fused or is_in_torch:
         if problem.labels is not None and problem.labels.is_cpu:

@@ -47,10 +47,11 @@ class _Autograd(Autodiff):
         return problem.changed(tau=fixed(problem.tau), alpha=fixed(problem.alpha)), tau, alpha
 
     def has_kernel(self, problem: Problem) -> bool:
-        is_on_host = problem.rows.is_cpu and not cupy_bridge.serves(self.method, problem.rows)
-        if self.tau is not None or not (is_on_host and is_unwatched(problem.rows, *problem.operands)):
+        rows = problem.rows
+        if self.tau is not None or not is_unwatched(rows, *problem.operands):
             return False
-        return hasattr(_dispatch.kernels_of(self.method), problem.quantity.name)
+        method = "cupy" if cupy_bridge.serves(self.method, rows) else self.method if rows.is_cpu else "torch"
+        return hasattr(_dispatch.kernels_of(method), problem.quantity.name)
 
     def solve(self, problem: Problem) -> Result:
         problem, tau, alpha = self._split(problem)

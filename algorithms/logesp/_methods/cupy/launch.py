@@ -17,6 +17,7 @@ from logesp._arrays.ops import largest_order, upload
 from logesp._methods.cupy import variants
 from logesp._methods.cupy.memory import c_type, memory_of
 from logesp._problem import Problem, Result
+from logesp._quantities import GATE_NAMES
 
 #: Without contraction the device rounds as the source reads, and so as the tests' emulator does.
 OPTIONS = ("--std=c++17", "--fmad=false")
@@ -24,7 +25,7 @@ OPTIONS = ("--std=c++17", "--fmad=false")
 COUNTS_SUBSETS = True
 
 #: The struct of ``cuda/batch.cuh``. CuPy converts each argument of a launch, so there is only this one.
-_BATCH = struct.Struct("=10Q 3q 3d 5I 4x")
+_BATCH = struct.Struct("=11Q 3q 3d 6I")
 _AS_BYTES = np.dtype((np.void, _BATCH.size))
 
 
@@ -32,7 +33,7 @@ def logsumexp_k(problem: Problem) -> Result:
     return _launch("AnyK", problem)
 
 
-topk_loss = logsumexp_k
+topk_loss = soft_gate = logsumexp_k
 topk_loss_hessian = partial(loss_hessian.topk_loss_hessian, sys.modules[__name__])
 
 
@@ -54,6 +55,23 @@ def log_prob_k(problem: Problem) -> Result:
 def sample_k(problem: Problem) -> Result:
     """0 for each row, or NaN if it has no distribution; and in place of a gradient, the draw."""
     return _launch("Draws", problem)
+
+
+sample_gate = sample_k
+
+
+def kth_largest(problem: Problem) -> Result:
+    return _launch("Selection", problem)
+
+
+hard_gate = kth_largest
+
+
+def log_softmax_pullback(problem: Problem) -> Result:
+    both, n = _launch("Pullback", problem)[0], problem.rows.shape[1]
+    product = hessian_k(problem.changed(vector=both[:, :n]))[0]
+    product += both[:, n:]
+    return product, None
 
 
 def source() -> str:
@@ -88,38 +106,37 @@ def prepared(
 
 
 def _launch(job: variants.Job, problem: Problem) -> Result:
-    scores, k, tau, per_score = problem.rows, problem.k, problem.tau, problem.quantity.per_score
-    labels, vectors, chosen, seeds = problem.labels, problem.vector, problem.chosen, problem.seeds
-    want_entries, divisor = (
-        per_score or problem.want_grad,
-        problem.divisor or tau if job == "Hessian" else 1.0,
-    )
+    scores, k, tau, quantity = problem.rows, problem.k, problem.tau, problem.quantity
     memory, (rows, n), dtype = memory_of(scores), scores.shape, scores.dtype
     kernel, plan = prepared(job, dtype, n, largest_order(k), tau, memory.device(scores))
-    xp, (scores, stride) = memory.xp, memory.rows(scores)
-    wide = dtype if scores.itemsize > 2 else xp.float32
-    vectors, vector_stride = (None, 0) if vectors is None else memory.rows(vectors)
+    xp, (scores, stride), is_gate = memory.xp, memory.rows(scores), quantity.name in GATE_NAMES
+    wide, is_draw = dtype if scores.itemsize > 2 else xp.float32, job == "Draws" and not is_gate
+    vectors, vector_stride = (None, 0) if problem.vector is None else memory.rows(problem.vector)
     orders, order = (
         (None, k) if isinstance(k, int) else (upload(np.ascontiguousarray(k, np.int64), scores), 0)
     )
-    values = None if per_score else memory.empty((rows,), scores, wide)
-    entries = memory.empty((rows, n), scores, xp.bool if job == "Draws" else dtype) if want_entries else None
+    values, entries = None if quantity.per_score else memory.empty((rows,), scores, wide), None
+    if quantity.per_score or problem.want_grad:
+        entries = memory.empty(
+            (rows, 2 * n if job == "Pullback" else n), scores, xp.bool if is_draw else dtype
+        )
     arrays = (
         scores,
         orders,
-        None if labels is None else memory.packed(labels, xp.int64),
+        None if problem.labels is None else memory.packed(problem.labels, xp.int64),
         vectors,
-        None if chosen is None else memory.packed(chosen, xp.bool),
-        None if seeds is None else memory.packed(seeds, xp.int64),
+        None if problem.logs is None else memory.packed(problem.logs, dtype),
+        None if problem.chosen is None else memory.packed(problem.chosen, xp.bool),
+        None if problem.seeds is None else memory.packed(problem.seeds, xp.int64),
         None if problem.factors is None else memory.packed(problem.factors, wide),
         values,
-        *((None, entries) if job == "Draws" else (entries, None)),
+        *((None, entries) if is_draw else (entries, None)),
     )
     batch = _BATCH.pack(
         *[0 if array is None else memory.address(array) for array in arrays],
-        *(rows, stride, vector_stride, tau, problem.alpha, divisor),
-        *(n, order, variants.WARP // plan.rows_a_block, plan.copied, plan.vector_copied),
+        *(rows, stride, vector_stride, tau, problem.alpha, problem.divisor or tau),
+        *(n, order, variants.WARP // plan.rows_a_block, plan.copied, plan.vector_copied, is_gate),
     )
     blocks = -(-rows // plan.rows_a_block)
     kernel((blocks,), (plan.threads,), (np.frombuffer(batch, _AS_BYTES),), shared_mem=plan.shared_bytes)
-    return (entries, None) if per_score else (values, entries)
+    return (entries, None) if quantity.per_score else (values, entries)

@@ -19,10 +19,8 @@ _LARGEST_IN_FLOAT = 2**120
 # The kernels' constants of the same names.
 WARP, LONGEST_FOR_EIGHT_LANES, BATCH, SPARE, EXCHANGE_BYTES = 32, 128, 8, 8, 256
 
-#: Open: the most scores that a thread has of a short row in float32. In float64 it has one batch.
-SHARE = {"ShortRows": 32, "ShortHessian": 32}
-#: Open: the most lanes that share a short row. Longer rows go to a team.
-MOST_LANES = 32
+#: The most scores that a thread has of a short row in float32. In float64 it has one batch.
+MOST_SHARE = 32
 #: Open: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
 SCORES_A_THREAD = 64
 #: Open: how many threads share the registers of a multiprocessor in float32, by solver and degree or lanes.
@@ -41,10 +39,14 @@ RESIDENT = {
     "Distribution 32": 640,
     "Draws 8": 1024,
     "Draws 32": 1024,
+    "Selection 8": 1024,
+    "Selection 32": 1024,
+    "Pullback 8": 1024,
+    "Pullback 32": 1024,
 }
 
 #: What is asked, by the name of the solver that takes any row.
-Job: TypeAlias = Literal["AnyK", "Hessian", "Distribution", "Draws"]
+Job: TypeAlias = Literal["AnyK", "Hessian", "Distribution", "Draws", "Selection", "Pullback"]
 _FOR_SHORT_ROWS = {"AnyK": "ShortRows", "Hessian": "ShortHessian"}
 ITEMSIZES = {"Half": 2, "BFloat": 2, "float": 4, "double": 8}
 
@@ -86,12 +88,11 @@ class Plan(NamedTuple):
 
 def choose(job: Job, real: str, n: int, k: int, tau: float) -> Variant:
     """The cheapest variant for orders up to k."""
-    work = "float" if real != "double" and tau >= FLUSH_SAFE_TAU else "double"
+    work = "float" if real != "double" and tau >= FLUSH_SAFE_TAU and job != "Selection" else "double"
     if k <= MAX_SMALL_K and job in _FOR_SHORT_ROWS:
         degree, solver = 5 if k <= 5 and work == "float" else MAX_SMALL_K, _FOR_SHORT_ROWS[job]
-        share = BATCH if work == "double" else SHARE[solver] if n > 16 else min(SHARE[solver], 16)
-        if n <= MOST_LANES * share:
-            return Variant(solver, real, work, degree, share)
+        if (lanes := _power_of_two(n / (BATCH if work == "double" else MOST_SHARE))) <= WARP:
+            return Variant(solver, real, work, degree, math.ceil(n / lanes / BATCH) * BATCH)
         is_in_range = real == "double" or (work == "float" and math.comb(n, degree) <= _LARGEST_IN_FLOAT)
         if job == "AnyK" and is_in_range and tau > 0:
             return Variant("SmallK", real, work, degree)
@@ -100,7 +101,7 @@ def choose(job: Job, real: str, n: int, k: int, tau: float) -> Variant:
 
 def every_variant() -> list[Variant]:
     """One length, order and temperature on each side of every limit gives them all."""
-    problems = itertools.product(get_args(Job), ITEMSIZES, (16, 100, 2000), (5, 8, 9), (1.0, 0.0))
+    problems = itertools.product(get_args(Job), ITEMSIZES, (8, 16, 24, 32, 2000), (5, 8, 9), (1.0, 0.0))
     return list(dict.fromkeys(itertools.starmap(choose, problems)))
 
 
@@ -111,7 +112,7 @@ def plan(variant: Variant, n: int, most_bytes: int) -> Plan:
     lanes, most_threads = variant.lanes or WARP, _power_of_two(variant.resident + 1) // 2
     wanted = _power_of_two(n * (2 if variant.real == "double" else 1) / SCORES_A_THREAD)
     threads, rows = min(max(wanted, WARP), most_threads), WARP // lanes
-    arrays, step = 2 if variant.solver == "Hessian" else 1, lanes * BATCH
+    arrays, step = 2 if variant.solver in ("Hessian", "Pullback") else 1, lanes * BATCH
     exchange, place = threads // WARP * EXCHANGE_BYTES, rows * ITEMSIZES[variant.real]
     room = (most_bytes - exchange) // place - arrays * SPARE
     steps = min(room // step, arrays * math.ceil(n / step))

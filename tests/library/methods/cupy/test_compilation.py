@@ -93,14 +93,15 @@ def test_variant(nvrtc, build_folder, variant, architecture):
     is_asynchronous = architecture != "sm_75" and not variant.share
     assert re.search(r"cp\.async\.cg.*, 16;" if is_asynchronous else r"ld\.global(\.nc)?\.v[24]", ptx)
     if (variant.real, variant.work) == ("float", "double"):
-        # The optimiser must not turn the test on a score's bits into an operation that flushes it.
+        # The optimiser must not give a score to any operation that flushes it.
         loads = re.findall(r"ld\.global(?:\.nc)?\.[bfu]32\s+(%\w+)", ptx)
         flushing = re.findall(r"(\w+)\S*\.ftz\S*\s+%\w+, (%\w+)", ptx)
-        assert {operation for operation, operand in flushing if operand in loads} == {"cvt"}
+        assert {operation for operation, operand in flushing if operand in loads} == set()
+        assert "cvt.f64.f32" in ptx
 
 
 def test_the_launcher_asks_for_those_variants_and_no_others():
-    lengths = (1, 16, 17, 128, 129, 256, 257, 1024, 1025, 200_000, variants.MAX_CLASSES)
+    lengths = (1, 9, 16, 17, 128, 129, 256, 257, 1024, 1025, 200_000, variants.MAX_CLASSES)
     problems = itertools.product(
         get_args(variants.Job), variants.ITEMSIZES, lengths, range(11), (0, 5e-324, 1)
     )

@@ -11,6 +11,7 @@ struct Batch {
     const Int64* orders;  // if null, every row has `order`
     const Int64* labels;
     const Real* vectors;
+    const Real* logs;  // log pi, for its derivative
     const bool* chosen;
     const Int64* seeds;
     const Value<Real>* factors;  // on each row's gradient
@@ -28,6 +29,7 @@ struct Batch {
     Place lanes;          // that share a short row
     Place copied;         // how many places of a longer row are held in shared memory
     Place vector_copied;  // and how many of its vector
+    Place is_gate;        // whether a row with fewer than k unmasked scores takes them all
 
     INLINE Place order_of(Int64 row) const { return orders ? Place(orders[row]) : order; }
     INLINE double factor_of(Int64 row) const { return factors ? double(factors[row]) : 1.0; }

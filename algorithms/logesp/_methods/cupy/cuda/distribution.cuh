@@ -117,6 +117,7 @@ INLINE unsigned long long random_word(unsigned long long seed, unsigned long lon
 }
 
 // Toss the coins until exactly k fall heads. A row that has no distribution gets no members, and the value NaN.
+// A gate's draw is a mask in the type of the scores.
 template <class RealType, class WorkType, int LaneCount>
 struct Draws {
     using Real = RealType;
@@ -130,11 +131,14 @@ struct Draws {
         const Row<Real, Work, Lanes> row = own.scores(batch);
         const Place k = batch.order_of(own.row);
         const Int64 seed = batch.seeds[own.row];
-        bool* draw = batch.draws + own.row * batch.n;
+        const Int64 start = own.row * batch.n;
         const Bracket<Work> all = bracket_all(row);
         const bool is_undefined = all.reached == NOWHERE || all.reached < k;
         if (row.team.me() == 0) batch.values[own.row] = Value<Real>(is_undefined ? not_a_number() : 0.0);
-        if (is_undefined || k == 0) return row.fill(draw, 0);
+        if (is_undefined || k == 0) {
+            return batch.is_gate ? write_settled(row, batch.entries + start, all.reached == NOWHERE, k)
+                                 : row.fill(batch.draws + start, 0);
+        }
 
         const auto coins = TiltedRow<Real, Work, Lanes>::of(row, all, k, batch.tau);
 #pragma unroll 1
@@ -142,14 +146,16 @@ struct Draws {
             Place heads = 0;
             coins.gaps.in_batches([&](Place first, const Work* gaps) {
                 bool sides[BATCH];
+                Real mask[BATCH];
 #pragma unroll
                 for (int i = 0; i < BATCH; ++i) {
                     const Work x = coins.tilt.log_odds_against(gaps[i]), w = exp2(minus_magnitude(x));
                     const Work number = Work(random_word(seed, tossed + first + i * Lanes) >> 11);
                     sides[i] = (fma(number, w, number) < w * Work(0x1p53)) != has_minus_sign(x);
-                    heads += sides[i];
+                    heads += sides[i], mask[i] = Real(Work(sides[i]));
                 }
-                row.store(draw, first, sides);
+                if (batch.is_gate) row.store(batch.entries + start, first, mask);
+                else row.store(batch.draws + start, first, sides);
             });
             if (row.team.sum(heads) == k) return;
         }

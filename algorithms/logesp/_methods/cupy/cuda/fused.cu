@@ -19,6 +19,7 @@
 #include "any_k.cuh"
 #include "hessian.cuh"
 #include "distribution.cuh"
+#include "pullback.cuh"
 #include "tile.cuh"
 #include "sides.cuh"
 #include "short_rows.cuh"

@@ -1,11 +1,18 @@
 // The last steps to a row's value: the sum of the chosen scores, or the loss.
 
-// A row that needs no arithmetic: its gradient is NaN if its value is, and otherwise 0.
+// The gradient of a row that needs no arithmetic: NaN or 0, but 1 for each score that a gate takes.
+template <class Real, class Work, int Lanes>
+INLINE void write_settled(const Row<Real, Work, Lanes>& row, Real* out, bool is_nan, bool takes_all) {
+    row.write(out, [=](Work score) {
+        return is_nan ? Work(not_a_number()) : Work(takes_all && score > -infinity<Work>());
+    });
+}
+
 template <class Real, class Work, int Lanes>
 INLINE void settle(const Row<Real, Work, Lanes>& row, const Task<Real>& task, bool has_nan) {
     const double value = task.settled_value(has_nan);
     if (row.team.me() == 0) task.write_value(value);
-    if (task.wants_grad) row.fill(task.grad(), value != value ? value : 0.0);
+    if (task.wants_grad) write_settled(row, task.grad(), value != value, task.batch.is_gate && task.k);
 }
 
 // scaled_sum(1), or a second try scaled down if that overflows: it may have done so only on the way.

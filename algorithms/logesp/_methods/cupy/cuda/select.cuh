@@ -65,3 +65,46 @@ INLINE Bracket<Work> narrow(const Row<Real, Work, Lanes>& row, Bracket<Work> bra
     }
     return bracket;
 }
+
+// The k-th largest score, or the largest at k = 0; and for a gate, a mask of the k largest. Ties go to the
+// first places, and a masked score is never taken.
+template <class RealType, class WorkType, int LaneCount>
+struct Selection {
+    using Real = RealType;
+    using Work = WorkType;
+    static constexpr int Lanes = LaneCount;
+    struct Scratch {};
+
+    static INLINE void solve(const Batch<Real>& batch) {
+        const Assignment<Selection> own(batch);
+        if (own.row >= batch.rows) return;
+        const Row<Real, Work, Lanes> row = own.scores(batch);
+        const Place k = batch.order_of(own.row), rank = max(k, 1u);
+        const Bracket<Work> all = bracket_all(row);
+        const bool has_nan = all.reached == NOWHERE;
+        const Bracket<Work> bracket = has_nan || all.reached < rank ? all : narrow(row, all, rank, 0.0);
+        const double centre = has_nan ? not_a_number() : all.reached < rank ? -infinity() : double(bracket.low);
+        if (row.team.me() == 0) batch.values[own.row] = encoded<Value<Real>>(centre);
+        if (!batch.is_gate) return;
+
+        const auto is_taken = [&](Place place, Work score, Place end) {
+            return score > bracket.low || (score == bracket.low && place < end);
+        };
+        Place too_short = 0, end = k ? row.n : 0;  // of the places whose ties are taken
+#pragma unroll 1
+        while (!has_nan && bracket.reached > k && too_short + 1 < end) {
+            const Place middle = too_short + (end - too_short) / 2;
+            Tally taken;
+            row.each([&](Place place, Work score) { taken.add(is_taken(place, score, middle)); });
+            (row.team.sum(taken.total()) < k ? too_short : end) = middle;
+        }
+        row.in_batches([&](Place first, const Work* scores) {
+            Real mask[BATCH];
+#pragma unroll
+            for (int i = 0; i < BATCH; ++i) {
+                mask[i] = Real(has_nan ? float(not_a_number()) : float(is_taken(first + i * Lanes, scores[i], end)));
+            }
+            row.store(batch.entries + own.row * batch.n, first, mask);
+        });
+    }
+};

@@ -54,10 +54,11 @@ struct ShortRows {
         if (has_label) tile.at(label) = Work(0) - slope;
         if (is_settled) tile.fill_own(Work(outcome.value != outcome.value ? outcome.value : 0.0));
         team.sync();
-        const Place written = lanes.is_first() && !is_settled ? sides.few_count : 0;
+        // In a row that is too short, the few are all the unmasked scores.
+        const Place written = lanes.is_first() && (!is_settled || (batch.is_gate && task.k)) ? sides.few_count : 0;
         products.split_few(few, sides.open_places, of_few, [&](int i, Work stays, Work changes) {
             const Work entry = task.is_loss ? Work(0) - changes : changes < stays ? Work(1) - changes : stays;
-            if (i < written) tile.at(shared.few[i][lanes.row_in_tile()].index) = entry * slope;
+            if (i < written) tile.at(shared.few[i][lanes.row_in_tile()].index) = is_settled ? Work(1) : entry * slope;
         });
         team.sync();
         tile.write(lanes, batch.entries);

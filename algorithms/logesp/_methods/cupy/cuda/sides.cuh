@@ -170,8 +170,9 @@ private:
     // Above the blocks the tree is kept. Below them it is multiplied again, which spares the registers.
     template <int Count>
     INLINE Product multiply_blocks(int first) const {
+        constexpr int half = Count / 2;
         if constexpr (Count == 1) return of_blocks[first];
-        else return multiply_blocks<Count / 2>(first).times(multiply_blocks<Count / 2>(first + Count / 2));
+        else return multiply_blocks<half>(first).times(multiply_blocks<Count - half>(first + half));
     }
 
     template <int Count, class Visit>
@@ -180,8 +181,8 @@ private:
             visit(first * BATCH, adjoint);
         } else {
             constexpr int half = Count / 2;
-            split_blocks<half>(first, adjoint.past(multiply_blocks<half>(first + half)), visit);
-            split_blocks<half>(first + half, adjoint.past(multiply_blocks<half>(first)), visit);
+            split_blocks<half>(first, adjoint.past(multiply_blocks<Count - half>(first + half)), visit);
+            split_blocks<Count - half>(first + half, adjoint.past(multiply_blocks<half>(first)), visit);
         }
     }
 };

@@ -45,15 +45,28 @@ template <class Real>
 INLINE Real masked() { return Real(-infinity<Value<Real>>()); }
 
 // CuPy compiles with -ftz=true, under which even a cast reads a subnormal float as 0. At tiny tau such
-// scores decide the answer; the launcher then asks for Work = double, and they are decoded from their bits.
+// scores decide the answer; the launcher then asks for Work = double, and they are decoded without a cast.
 template <class Work, class Real>
 INLINE Work decoded(Real stored) {
     if constexpr (sizeof(Real) < sizeof(float)) {
         return decoded<Work>(stored.widened());
     } else if constexpr (sizeof(Real) < sizeof(Work)) {
-        const int bits = __float_as_int(stored), size = bits & MAGNITUDE_32;
-        return size < (1 << 23) ? (bits < 0 ? -size : size) * 0x1p-149 : double(stored);
+#ifdef __CUDACC__
+        double wide;
+        asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(stored));
+        return wide;
+#else
+        return llabs(ordinal(stored)) < 1 << 23 ? ordinal(stored) * 0x1p-149 : double(stored);
+#endif
     } else {
         return stored;
     }
+}
+
+// The reverse, for a number that was decoded.
+template <class Out>
+INLINE Out encoded(double score) {
+    Out stored = Out(score);
+    if (!IS_DOUBLE<Out> && fabs(score) < 0x1p-126) from_ordinal(Int64(score * 0x1p149), stored);
+    return stored;
 }

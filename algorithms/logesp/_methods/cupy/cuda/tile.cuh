@@ -94,10 +94,10 @@ private:
     template <int Width, class Real, class Visit>
     INLINE void each_run(const TileRows<Share>& lanes, Real* matrix, Int64 stride, Visit visit) {
         constexpr Place runs = Share / Width;
-        const Place first = lanes.warp.lane() % runs * Width;
 #pragma unroll
         for (int step = 0; step < runs; ++step) {
-            const Place thread = lanes.warp.lane() / runs + step * (WARP / runs);
+            const Place run = lanes.warp.lane() + step * WARP % runs;
+            const Place thread = run / runs + step * WARP / runs, first = run % runs * Width;
             const Place row = thread >> lanes.width_bits, place = (thread & (lanes.width - 1)) * Share + first;
             // On a bare address the compiler takes half as many instructions as on a pointer.
             const Address start = __cvta_generic_to_global(matrix) + row * Address(stride * sizeof(Real));

@@ -53,6 +53,7 @@ inline Real blur(Real result, Real argument, int ulps) {
 inline Float device_exp2(Float x) { return Float(blur<int>(exp2f(+x), +x, 2)); }
 #define BLURRED(name) inline double device_##name(double x) { return blur<long long>(::name(x), x, 1); }
 BLURRED(exp2) BLURRED(exp) BLURRED(log) BLURRED(log1p)
+inline Float device_exp(Float x) { return Float(blur<int>(expf(+x), +x, 2)); }
 inline Float device_log(Float x) { return Float(blur<int>(logf(+x), +x, 1)); }
 inline Float device_log1p(Float x) { return Float(blur<int>(log1pf(+x), +x, 1)); }
 inline Float device_reciprocal(Float x) { return Float(blur<int>(1 / +x, +x, +x == 1 || +x == 2 ? 0 : 1)); }

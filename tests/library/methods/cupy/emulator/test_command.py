@@ -83,15 +83,15 @@ def test_every_kind_of_workload_with_torch(monkeypatch, request):
 
 
 def test_the_winner_of_an_open_choice_is_named(run, monkeypatch):
-    monkeypatch.setattr(tuning, "CHOICES", [tuning.Choice("SHARE", "ShortRows", (16,), on_gpu(2, 40, 5))])
+    monkeypatch.setattr(tuning, "CHOICES", [tuning.Choice("MOST_SHARE", None, (16,), on_gpu(2, 64, 5))])
 
     def by_the_last_kernel(call, wait):
         name = next(entry[0] for entry in reversed(cupy.cuda.log) if entry != "read back")
         return lambda calls: 0.75 if ", 16>" in name else 1.0
 
     monkeypatch.setattr(timing, "timer_of", by_the_last_kernel)
-    assert "16 as SHARE[ShortRows] for F at n=40, k=5 saves 25%" in run()[1].note
-    assert variants.SHARE["ShortRows"] == 32
+    assert "16 as MOST_SHARE for F at n=64, k=5 saves 25%" in run()[1].note
+    assert variants.MOST_SHARE == 32
 
 
 def test_a_failed_test_suppresses_no_timing(run):

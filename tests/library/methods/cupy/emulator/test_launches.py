@@ -180,7 +180,7 @@ def test_a_wrong_argument_is_caught(monkeypatch):
     with pytest.raises(LaunchFault, match=r"float32\* was passed for float64"):
         launch.hessian_k(Problem(HESSIAN, scores, 5, 1.0, vector=scores.astype(np.float32)))
     monkeypatch.setattr(launch, "_AS_BYTES", np.dtype("V8"))
-    with pytest.raises(LaunchFault, match="takes one struct of 152 bytes"):
+    with pytest.raises(LaunchFault, match="takes one struct of 160 bytes"):
         logesp.softmax_k(scores, 5)
 
 

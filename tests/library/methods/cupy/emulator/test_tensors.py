@@ -1,5 +1,8 @@
 """Tensors on their way to the kernels, in every precision."""
 
+from contextlib import nullcontext
+from functools import partial
+
 import cupy
 import numpy as np
 import pytest
@@ -7,7 +10,11 @@ import torch
 from numpy.testing import assert_allclose
 
 import logesp
+from logesp._backends.torch.solve import solve
+from logesp._problem import Problem
+from logesp._quantities import CENTRE
 from logesp.nn import SmoothTopkLoss, TopkGate
+from logesp_verify.gpu import tensor_checks
 
 pytestmark = pytest.mark.usefixtures("cpu_tensors_play_cuda")
 ROWS, LABELS = torch.tensor(np.random.default_rng(0).normal(size=(7, 70))), torch.arange(7)
@@ -123,18 +130,47 @@ def test_draws_are_made_in_place_only_when_asked_for():
 
 @pytest.mark.parametrize("mode", ["sample", "hard", "soft"])
 @pytest.mark.parametrize("dtype", [torch.half, torch.float64])
-def test_the_gate(mode, dtype):
+def test_the_gate_takes_one_launch_each_way(mode, dtype):
     lengths = torch.tensor([0, 1, 4, 5, 6, 30, 70])
     leaf = ROWS.round().to(dtype).masked_fill(torch.arange(70) >= lengths[:, None], -np.inf).requires_grad_()
+    kernels_launched()
     mask = TopkGate(5, mode=mode)(leaf)
+    (found,) = torch.autograd.grad(mask, leaf, ROWS.to(dtype))
+    assert len(kernels_launched()) == 2
     assert_allclose(mask.detach().sum(1), lengths.clamp(max=5), atol=0.01)
     assert not mask[leaf == -np.inf].any()
     if mode == "hard":
         assert mask[-1].nonzero()[:, 0].tolist() == sorted(leaf[-1].argsort(descending=True, stable=True)[:5])
-    found, expected = (
-        torch.autograd.grad(each, leaf, ROWS.to(dtype))[0] for each in (mask, logesp.softmax_k(leaf, 5))
-    )
-    assert found.equal(expected)
+    assert found.equal(torch.autograd.grad(logesp.softmax_k(leaf, 5), leaf, ROWS.to(dtype))[0])
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        tensor_checks.the_gate_mends_rows_as_on_the_host_and_never_waits,
+        tensor_checks.derivatives_on_awkward_rows,
+    ],
+)
+def test_a_check_of_the_gpu_command(monkeypatch, check):
+    monkeypatch.setattr(tensor_checks, "_on_gpu", partial(tensor_checks._on_gpu, device="cpu"))
+    monkeypatch.setattr(tensor_checks, "_never_waiting", nullcontext)
+    monkeypatch.setattr(tensor_checks, "_METHODS", ["cupy"])
+    check()
+
+
+def test_the_derivatives_of_the_distribution_come_from_kernels():
+    leaf = ROWS.clone().requires_grad_()
+    for function, first in ((logesp.log_softmax_k, "Pullback"), (logesp.entropy_k, "Selection")):
+        total = function(leaf, 5).sum()
+        kernels_launched()
+        total.backward()
+        assert kernels_launched() == [f"{first}<double", "ShortHessian<double"]
+
+
+def test_a_subnormal_centre_is_not_flushed():
+    rows = torch.tensor([[3e-44, -1e-45, 1e-40, 0.0]])
+    found = [solve("cupy", Problem(CENTRE, rows, k, 0.0))[0] for k in range(5)]
+    assert torch.cat(found).equal(rows[0, [2, 2, 0, 3, 1]])
 
 
 @pytest.mark.parametrize("k", [5, 40])
