@@ -11,7 +11,7 @@ from logesp._backends.torch.context import is_plain
 from logesp._backends.torch.tensors import OPERATIONS, integer_tensor
 from logesp._backends.torch.training import SMALL_BATCH
 from logesp._evaluate import evaluate
-from logesp._problem import IGNORED, Problem
+from logesp._problem import IGNORED, Problem, Quantity
 from logesp._quantities import CRITERION, SUMMED_LOSS
 
 
@@ -51,10 +51,11 @@ def criterion(
     is_plain_sum = (
         weight is None and reduction != "none" and isinstance(tau, float) and isinstance(alpha, float)
     )
-    if is_plain_sum and _counts_every_row(scores, target, ignore_index):
+    if is_plain_sum and (counted := _counted_on_host(scores, target, ignore_index)):
         # The method may then do the reduction, which spares the backward pass a pass over the gradient.
-        count = target.numel() if reduction == "mean" else 1
-        problem = Problem(SUMMED_LOSS, scores, k, tau, divisor=count, alpha=alpha, labels=target)
+        quantity, classes, count = counted
+        count = count if reduction == "mean" else 1
+        problem = Problem(quantity, scores, k, tau, divisor=count, alpha=alpha, labels=classes)
         losses = evaluate(problem, axis, method, ops=OPERATIONS)
         total: Tensor = losses.sum() / count if losses.ndim else losses
         # Half precision is reduced in float32, since a sum overflows float16 long before a mean.
@@ -69,9 +70,7 @@ def criterion(
     target, weight, tau, alpha = [ops.whole(each) for each in (target, weight, tau, alpha)]
     scores, dtype = OPERATIONS.stored_scores(scores, method, False)
     target = integer_tensor("labels", target)
-    kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
-    # A weight of 0 cannot silence a row, since its gradient may be NaN.
-    classes = torch.where(kept, target, IGNORED)
+    kept, classes = _kept_and_classes(target, ignore_index)
     by_row = evaluate(Problem(CRITERION, scores, k, tau, alpha=alpha, labels=classes), axis, method, ops=ops)
     losses, weights = ops.whole(by_row), kept
     if weight is not None:
@@ -99,18 +98,29 @@ def _check_shapes(scores: Tensor, target: Tensor, weight: Tensor | None) -> int:
     return axis
 
 
-def _counts_every_row(scores: Tensor, target: Tensor, ignore_index: int | None) -> bool:
-    """Whether the host can see that each label is a class and is not ignored."""
+def _kept_and_classes(target: Tensor, ignore_index: int | None) -> tuple[Tensor, Tensor]:
+    """A weight of 0 cannot silence a row, since its gradient may be NaN. So the kernel is told."""
+    kept = torch.ones_like(target, dtype=torch.bool) if ignore_index is None else target != ignore_index
+    return kept, torch.where(kept, target, IGNORED)
+
+
+def _counted_on_host(
+    scores: Tensor, target: Tensor, ignore_index: int | None
+) -> tuple[Quantity, Tensor, int] | None:
+    """The quantity, its labels and how many rows count; if the host can see that, and some do."""
     if not (is_plain(scores) and scores.is_cpu and scores.is_floating_point()):
-        return False
+        return None
     if not (type(target) is Tensor and target.is_cpu and target.dtype is torch.int64):
-        return False
+        return None
     if not (target.ndim and (count := target.numel())):
-        return False
+        return None
     if count <= SMALL_BATCH and target.ndim == 1:
         ordered = sorted(target.tolist())
         lowest, highest = ordered[0], ordered[-1]
     else:
         lowest, highest = _validate.extremes(target.numpy())
     may_ignore = ignore_index is not None and lowest <= ignore_index <= highest
-    return lowest >= 0 and highest < scores.shape[1] and not may_ignore
+    if lowest >= 0 and highest < scores.shape[1] and not may_ignore:
+        return SUMMED_LOSS, target, count
+    kept, classes = _kept_and_classes(target, ignore_index)
+    return (CRITERION, classes, count) if (count := int(kept.count_nonzero())) else None

@@ -31,7 +31,7 @@ def evaluate(
     with ops.on_device_of(scores):
         is_product, is_matrix = quantity.name == HESSIAN.name, form == "matrices"
         # A kernel reads the Hessian's vector in the dtype of the scores.
-        if is_matrix or (is_product and _dtype(given.vector) != _dtype(scores)):
+        if is_matrix or (is_product and _dtype(given.vector) is not _dtype(scores)):
             scores, dtype = ops.working_scores(scores)
         else:
             scores, dtype = ops.stored_scores(scores, method, given.want_grad or quantity.per_score)
@@ -65,8 +65,8 @@ def evaluate(
         return value if grad is None else (value, grad)
 
 
-def _dtype(array: Any) -> str:
-    return str(getattr(array, "dtype", None))
+def _dtype(array: Any) -> Any:
+    return getattr(array, "dtype", None)
 
 
 def draw(scores: Any, k: Any, tau: Any, size: Any, rng: Any, axis: Any, method: str) -> Array:

@@ -186,7 +186,7 @@ def _host_array(name: str, value: Any) -> Array:
 
 
 def orders(k: Any, n: int, lowest: int) -> Orders:
-    return integers("k", k, lowest, n, "the number of classes")
+    return k if type(k) is int and lowest <= k <= n else integers("k", k, lowest, n, "the number of classes")
 
 
 def labels_in_range(labels: Any, n: int) -> Array:

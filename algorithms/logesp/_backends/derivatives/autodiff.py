@@ -39,8 +39,12 @@ class Autodiff(ABC):
         """On the device of the rows, and in their dtype."""
 
     @abstractmethod
-    def is_label(self, problem: Problem) -> Array:
-        """A mask of the scores."""
+    def at_labels(self, problem: Problem, array: Array) -> Array:
+        """A column of each row's entry for its label."""
+
+    @abstractmethod
+    def with_labels(self, problem: Problem, array: Array, column: Any) -> Array:
+        """A copy in which those entries are replaced, by a column or a number."""
 
     @abstractmethod
     def clamped(self, array: Array, low: Any, high: Any) -> Array:
@@ -64,15 +68,15 @@ class Autodiff(ABC):
         root = self.xp.where(is_positive, root, 0.0)
         return self.stretched(array, tau) * root * root
 
-    def centred(self, rows: Array, centre: Array, tau: Any, limit: float) -> Array:
-        """x = (rows − centre)/τ, within ±limit. At τ = 0 it is the limit, whose derivative is 0."""
+    def centred(self, rows: Array, centre: Array, tau: Any, low: float, high: float) -> Array:
+        """x = (rows − centre)/τ, within the limits. At τ = 0 it is a limit, whose derivative is 0."""
         if isinstance(tau, float) and _MODERATE < tau < 1 / _MODERATE:
             x = rows - centre
             x /= tau
-            return self.clamped(x, -limit, limit)
+            return self.clamped(x, low, high)
         root, is_positive = self._inverse_root(tau, rows)
         half = self.xp.where(root < 1, 0.5, self.xp.ones_like(root))  # A gap may overflow where x does not.
-        x = self.clamped((rows * half - centre * half) * root * (root / half), -limit, limit)
+        x = self.clamped((rows * half - centre * half) * root * (root / half), low, high)
         return self.stretched(self.xp.where(is_positive, x, self.constant(x)), tau)
 
     def _inverse_root(self, tau: Any, rows: Array) -> tuple[Array, Array]:

@@ -26,7 +26,7 @@ def _split(ad: Autodiff, problem: Problem, logs: Array) -> _Split:
     is_near = logs > math.log(xp.finfo(rows.dtype).eps / 2) - xp.log(count)
     lowest = ad.constant(xp.amin(xp.where(is_near, rows, math.inf), 1))[:, None]
     is_live, logs = lowest < math.inf, xp.where(is_near, logs, 0.0)
-    x = ad.centred(rows, xp.where(is_live, lowest, 0.0), problem.tau, FAR)
+    x = ad.centred(rows, xp.where(is_live, lowest, 0.0), problem.tau, -FAR, FAR)
     terms = xp.where(is_near, xp.exp(logs - xp.where(is_near, x, 0.0)), 0.0)
     return _Split(
         is_live & ~is_near & (rows > -math.inf),

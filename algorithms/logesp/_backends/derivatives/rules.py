@@ -50,11 +50,11 @@ def pull(
             log_softmax.pull(ad, problem, saved, incoming) if is_log else ad.hessian_times(problem, incoming)
         )
         if wants_tau:
-            in_tau = temperature.along_tau(ad, problem, in_scores).sum()
+            in_tau = temperature.along_tau(ad, problem, in_scores, None)
         if wants_tau and not is_log and problem.quantity.degree == 0:
             in_tau = in_tau - (incoming * _gradient_over_tau(ad, problem)).sum()
     if wants_alpha:
-        in_alpha = (in_scores * temperature.step(ad, problem, None, ad.number(1.0))).sum()
+        in_alpha = -(ad.at_labels(problem, in_scores) * temperature.orders(ad, problem)).sum()
     return in_scores, in_tau, in_alpha
 
 

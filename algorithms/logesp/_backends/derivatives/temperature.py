@@ -21,23 +21,26 @@ def step(ad: Autodiff, problem: Problem, d_tau: Array, d_alpha: Array) -> Array:
     """The step in the scores that does as much as these in τ and α, of which one may be None."""
     rows, change = problem.rows, 0.0
     if d_alpha is not None:  # α is the same as lowering the label's score by kα.
-        change = ad.xp.where(ad.is_label(problem), -orders(ad, problem) * ad.like(d_alpha, rows), 0.0)
+        change = ad.with_labels(
+            problem, ad.xp.zeros_like(rows), -orders(ad, problem) * ad.like(d_alpha, rows)
+        )
     return change if d_tau is None else change - centred(ad, problem) * ad.like(d_tau, rows)
 
 
 def centred(ad: Autodiff, problem: Problem) -> Array:
     """x, held finite. A settled score matters only to a logarithm, and is otherwise brought to ±FAR."""
-    xp, name, rows = ad.xp, problem.quantity.name, problem.rows
+    xp, name, rows, tau = ad.xp, problem.quantity.name, problem.rows, problem.tau
     if problem.quantity.has_margin:
-        return _centred_for_loss(ad, problem)[0]
+        return ad.with_labels(problem, *_centred_for_loss(ad, problem)[:2])
     chosen = problem.chosen != xp.zeros_like(problem.chosen) if name == LOG_PROB.name else None
     centre = _centre(ad, rows, problem.k if chosen is None else chosen.sum(1))[0]
-    x = ad.centred(rows, centre, problem.tau, FAR)
     if not _is_logarithm(problem):
-        return x
-    matters = rows < centre if chosen is None else (ad.like(chosen, rows) > 0) != (rows > centre)
-    whole = ad.centred(rows, centre, problem.tau, float(xp.finfo(rows.dtype).max))
-    return xp.where(matters & xp.isfinite(rows), whole, x)
+        return ad.centred(rows, centre, tau, -FAR, FAR)
+    largest = float(xp.finfo(rows.dtype).max)
+    if chosen is None:
+        return ad.centred(xp.where(rows > -math.inf, rows, centre), centre, tau, -largest, FAR)
+    matters = ((ad.like(chosen, rows) > 0) != (rows > centre)) & xp.isfinite(rows)
+    return xp.where(matters, *(ad.centred(rows, centre, tau, -limit, limit) for limit in (largest, FAR)))
 
 
 def slope(ad: Autodiff, problem: Problem, grad: Array) -> Array:
@@ -48,15 +51,15 @@ def slope(ad: Autodiff, problem: Problem, grad: Array) -> Array:
         return ad.xp.where(ad.xp.isnan(entropy), grad[:, 0], entropy)
     if problem.quantity.name == LOSS.name:
         return _slope_of_loss(ad, problem, grad)
-    return along_tau(ad, problem, grad)
+    return along_tau(ad, problem, grad, 1)
 
 
-def along_tau(ad: Autodiff, problem: Problem, in_scores: Array) -> Array:
-    """−Σ x·in_scores for each row. For a logarithm each factor may be as large as 1/τ."""
+def along_tau(ad: Autodiff, problem: Problem, in_scores: Array, axis: int | None) -> Array:
+    """−Σ x·in_scores over the axis. For a logarithm each factor may be as large as 1/τ."""
     x = centred(ad, problem)
     if _is_logarithm(problem):
         x, in_scores = ad.wide(x), ad.wide(in_scores)
-    return -(x * in_scores).sum(1)
+    return -ad.xp.sum(x * in_scores, axis)
 
 
 def _is_logarithm(problem: Problem) -> bool:
@@ -70,25 +73,21 @@ def _centre(ad: Autodiff, rows: Array, k: Any) -> tuple[Array, Array]:
     return ad.xp.where(is_finite, centre, 0.0), is_finite
 
 
-def _centred_for_loss(ad: Autodiff, problem: Problem) -> tuple[Array, Array]:
-    """The centre is the k-th largest rival, and the label's x is counted from the hinge."""
-    xp, rows, tau, is_label = ad.xp, problem.rows, problem.tau, ad.is_label(problem)
-    centre, is_finite = _centre(ad, xp.where(is_label, -math.inf, rows), problem.k)
-    own, k = ad.wide(xp.where(is_label, rows, 0.0).sum(1)[:, None]), orders(ad, problem)
-    margin = (ad.wide(centre) - own) + (k if isinstance(k, int) else ad.wide(k)) * ad.like(
-        ad.number(problem.alpha), own
-    )
+def _centred_for_loss(ad: Autodiff, problem: Problem) -> tuple[Array, Array, Array]:
+    """x about the k-th largest rival; the label's, counted from the hinge; and where the centre is finite."""
+    rows, tau, k = problem.rows, problem.tau, orders(ad, problem)
+    centre, is_finite = _centre(ad, ad.with_labels(problem, rows, -math.inf), problem.k)
+    own = ad.wide(ad.at_labels(problem, rows))
+    k_alpha = (k if isinstance(k, int) else ad.wide(k)) * ad.like(ad.number(problem.alpha), own)
     far = FAR * rows.shape[1]  # The temperature inside is kτ.
-    of_label = ad.like(ad.centred(-margin, 0.0, tau, far), rows)
-    return xp.where(is_label, of_label, ad.centred(rows, centre, tau, far)), is_finite
+    of_label = ad.like(ad.centred(own - ad.wide(centre) - k_alpha, 0.0, tau, -far, far), rows)
+    return ad.centred(rows, centre, tau, -far, far), of_label, is_finite
 
 
 def _slope_of_loss(ad: Autodiff, problem: Problem, grad: Array) -> Array:
     """h(p) + p·r − Σ x·grad over the rivals, with r = log(σ_k/σ_{k−1}), p = sigmoid z and h its entropy."""
-    xp, is_label, k = ad.xp, ad.is_label(problem), orders(ad, problem)
-    x, is_finite = _centred_for_loss(ad, problem)
-    hinge, p = (-xp.where(is_label, each, 0.0).sum(1)[:, None] for each in (x, grad))
-    hinge, p, x = hinge / k, p * k, xp.where(is_label, 0.0, x)
+    xp, k, (x, of_label, is_finite) = ad.xp, orders(ad, problem), _centred_for_loss(ad, problem)
+    hinge, p, x = -of_label / k, -ad.at_labels(problem, grad) * k, ad.with_labels(problem, x, 0.0)
     # With its label at the centre and no margin, the loss is softplus r.
     loss = ad.solve(Problem(LOSS, x, problem.k, 1.0, labels=problem.labels))[0][:, None]
     is_flat = (p == 0) | ~is_finite  # An infinite loss stays so at any τ.

@@ -51,8 +51,11 @@ class _Jax(Autodiff):
     def like(self, array: Array, rows: Array) -> Array:
         return array.astype(rows.dtype)
 
-    def is_label(self, problem: Problem) -> Array:
-        return jnp.arange(problem.rows.shape[1])[None] == problem.labels[:, None]
+    def at_labels(self, problem: Problem, array: Array) -> Array:
+        return self.with_labels(problem, jnp.zeros_like(array), array).sum(1)[:, None]
+
+    def with_labels(self, problem: Problem, array: Array, column: Any) -> Array:
+        return jnp.where(jnp.arange(array.shape[1])[None] == problem.labels[:, None], column, array)
 
     def clamped(self, array: Array, low: Any, high: Any) -> Array:
         return jnp.where(array < low, low, jnp.where(array > high, high, array))

@@ -85,12 +85,21 @@ class _Autograd(Autodiff):
     def like(self, array: Tensor, rows: Tensor) -> Tensor:
         return array.to(rows.dtype).to(rows.device)
 
-    def is_label(self, problem: Problem) -> Tensor:
-        device = problem.rows.device
-        return torch.arange(problem.rows.shape[1], device=device) == problem.labels.to(device)[:, None]  # type: ignore[no-any-return]
+    def at_labels(self, problem: Problem, array: Tensor) -> Tensor:
+        return array.gather(1, _places(problem))
+
+    def with_labels(self, problem: Problem, array: Tensor, column: Any) -> Tensor:
+        places = _places(problem)
+        return array.scatter(1, places, column.expand(places.shape) if isinstance(column, Tensor) else column)
 
     def clamped(self, array: Tensor, low: Any, high: Any) -> Tensor:
         return array.clamp_(low, high) if is_unwatched(array) else array.clamp(low, high)
+
+
+def _places(problem: Problem) -> Tensor:
+    """On a device a label may be out of range, and its row is then NaN already."""
+    rows, labels = problem.rows, problem.labels
+    return labels.to(rows.device).clamp(0, rows.shape[1] - 1)[:, None]  # type: ignore[no-any-return]
 
 
 def restored(tau: Any, alpha: Any, *arguments: Any) -> tuple[Autodiff, Problem]:

@@ -150,7 +150,8 @@ def solve_eagerly(method: str, problem: Problem) -> Result:
         problem = problem.changed(divisor=None, labels=problem.labels.clone())  # A caller may reuse them.
     if rows.ndim > 2 or (rows.dtype in HALVES and rows.is_cpu):
         # The modules' loss is spared a copy of its logits, unless it would rob a second derivative of them.
-        if problem.divisor or (problem.quantity.is_summed and rows.ndim == 2):
+        quantity = problem.quantity
+        if (problem.divisor and not quantity.unless_ignored) or (quantity.is_summed and rows.ndim == 2):
             held = _Held(rows)
         else:
             problem = problem.changed(rows=rows.clone())

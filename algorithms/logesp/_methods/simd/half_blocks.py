@@ -56,7 +56,7 @@ def _part(problem: Problem, index: Any, own: slice) -> Problem:
         for kind, array in zip(problem.quantity.operands, problem.operands, strict=True)
     )
     k = problem.k if isinstance(problem.k, int) else problem.k[own]
-    part = problem.with_arrays(_widened(problem.rows[index]), [*operands], k=k, keeps_layout=True)
+    part = problem.with_arrays(_widened(problem.rows[index]), [*operands], k=k)
     return part if part.vector is None else part.changed(vector=_widened(part.vector))
 
 

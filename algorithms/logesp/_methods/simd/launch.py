@@ -22,13 +22,14 @@ _SCORES_A_JOB = 2**20
 _ROW_COST = 200
 
 _STRUCT = struct.Struct("".join("d" if kind is float else "Q" for kind in Batch.__annotations__.values()))
-_UNUSED = np.empty(0)
+_UNUSED, _HEADER = np.empty(0), object.__basicsize__
 _NO_BATCH = Batch._make([_UNUSED] * ARRAYS + [0] * (len(Batch._fields) - ARRAYS))
 _IN_PARTS = {Goal.LOG_SOFTMAX, Goal.ENTROPY, Goal.LOG_PROB}
 _PER_SCORE = {Goal.HESSIAN, Goal.LOG_SOFTMAX, Goal.PULLBACK}
 _NOTE_CENTRES = {*_IN_PARTS, Goal.PULLBACK}
 _TAKE_A_MATRIX = {Goal.HESSIAN, Goal.LOG_PROB, Goal.PULLBACK}
 _ALWAYS_WRITE_ROWS = {*_PER_SCORE, Goal.ENTROPY, Goal.DRAW}
+_PULLBACK = Goal.PULLBACK  # An enum's members are slow to look up.
 
 
 def solve(goal: Goal, problem: Problem) -> Result:
@@ -68,7 +69,7 @@ def subset_sizes(problem: Problem) -> Array:
     """NumPy's own sum of booleans would cost as much as log P(A) does."""
     rows, sizes = problem.rows, np.empty(len(problem.rows), np.int64)
     batch = _batch(Goal.F, Problem(F, rows, 0, 0.0))._replace(chosen=_packed(problem.chosen), orders=sizes)
-    _call(regimes.entry("distribution.count_chosen", rows.dtype), batch, _UNUSED, _UNUSED, len(rows))
+    _pass("distribution.count_chosen", batch, len(rows))
     return sizes
 
 
@@ -168,21 +169,16 @@ def _work(batch: Batch, step: int, starts: Iterator[int]) -> None:
 
 def _run(batch: Batch, pending: Array, scratch: Array) -> None:
     goal, n, dtype = batch.goal, batch.n, scratch.dtype
-    if goal in _TAKE_A_MATRIX or not batch.scores.flags.carray:
+    is_packed = batch.vectors.flags.carray and batch.chosen.flags.carray if goal in _TAKE_A_MATRIX else True
+    if not (is_packed and batch.scores.flags.carray):
         batch = batch._replace(
             scores=_packed(batch.scores), vectors=_packed(batch.vectors), chosen=_packed(batch.chosen)
         )
-    if goal is Goal.PULLBACK:
+    if goal is _PULLBACK:
         divided = np.empty_like(batch.vectors)
-        _call(
-            regimes.entry("pullback.divide_rows", dtype),
-            batch._replace(grads=divided),
-            _UNUSED,
-            _UNUSED,
-            len(pending),
-        )
+        _pass("pullback.divide_rows", batch._replace(grads=divided), len(pending))
         _run(batch._replace(goal=Goal.HESSIAN, vectors=divided), pending, scratch)
-        _call(regimes.entry("pullback.finish_rows", dtype), batch, _UNUSED, _UNUSED, len(pending))
+        _pass("pullback.finish_rows", batch, len(pending))
         return
     # Another regime would give a seed another draw, so these keep to the one that they have always had.
     is_hard = batch.tau == 0 and (goal is not Goal.DRAW or batch.k_a_row)
@@ -192,7 +188,12 @@ def _run(batch: Batch, pending: Array, scratch: Array) -> None:
             if not (left := _call(entry, batch, scratch, rows, left)):
                 break
     if goal in _IN_PARTS:  # Now, while the rows may still be in the cache.
-        _call(regimes.entry("distribution.finish_rows", dtype), batch, _UNUSED, _UNUSED, len(pending))
+        _pass("distribution.finish_rows", batch, len(pending))
+
+
+def _pass(name: str, batch: Batch, rows: int) -> None:
+    """By an entry that takes the first so many rows, and needs no scratch."""
+    _call(regimes.entry(name, batch.scores.dtype), batch, _UNUSED, _UNUSED, rows)
 
 
 def _packed(matrix: Array) -> Array:
@@ -201,4 +202,4 @@ def _packed(matrix: Array) -> Array:
 
 def _call(entry: library.Entry, batch: Batch, scratch: Array, pending: Array, count: int) -> int:
     packed = _STRUCT.pack(*map(id, batch[:ARRAYS]), *batch[ARRAYS:-3], id(scratch), id(pending), count)
-    return entry(packed, object.__basicsize__)
+    return entry(packed, _HEADER)

@@ -325,6 +325,19 @@ def tally(b: Builder, counts: Any, mask: Any) -> Any:
 
 
 @intrinsic.returns(intrinsic.same)
+def with_bits(b: Builder, like: Any, first: Any, step: Any) -> Any:
+    """Lane i has the bits of the integer first + i·step. It is no number to calculate with."""
+    kind = b.as_integers(like).type
+    first, step = (b.broadcast(b.trunc(each, kind.element), kind) for each in (first, step))
+    return b.bitcast(b.add(first, b.mul(step, kind(list(range(kind.count))))), like.type)
+
+
+@intrinsic.returns(intrinsic.same)
+def add_bits(b: Builder, x: Any, y: Any) -> Any:
+    return b.bitcast(b.add(b.as_integers(x), b.as_integers(y)), x.type)
+
+
+@intrinsic.returns(intrinsic.same)
 def exponent(b: Builder, x: Any) -> Any:
     """⌊log₂ x⌋ of positive, normal numbers."""
     places, bias = (I32(23), I64(127)) if intrinsic.bit_width(x.type) == 32 else (I64(52), I64(1023))

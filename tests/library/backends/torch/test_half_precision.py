@@ -71,6 +71,21 @@ def test_a_scaled_loss_does_not_underflow_first(half, layout):
     assert_close(inputs[0].grad.float(), inputs[1].grad, rtol=torch.finfo(half).eps, atol=2.0**-24)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_padded_batch_is_solved_once(half, layout, monkeypatch):
+    scores = layout(torch.randn(3, 10, 40, generator=torch.Generator().manual_seed(0)).to(half))
+    labels, solved, solve = scores.argmin(1), [], launch.topk_loss
+    labels[..., 0] = -100
+    inputs = scores.detach().requires_grad_(), scores.float().requires_grad_()
+    by_row = SmoothTopkLoss(5, reduction="none")(inputs[1], labels)
+    SmoothTopkLoss(5)(inputs[1], labels).backward()
+    assert_close(inputs[1].grad, torch.autograd.grad(by_row.sum() / (labels >= 0).sum(), inputs[1])[0])
+    monkeypatch.setattr(launch, "topk_loss", lambda problem: solved.append(1) or solve(problem))
+    SmoothTopkLoss(5)(inputs[0], labels).backward()
+    assert len(solved) == 1
+    assert_close(inputs[0].grad, inputs[1].grad.to(half), **EXACTLY)
+
+
 @pytest.mark.parametrize("function", [logesp.logsumexp_k, logesp.softmax_k, logesp.entropy_k])
 def test_the_scores_may_be_overwritten_before_the_backward_pass(half, function):
     grads, leaf = [], torch.linspace(-2, 2, 12).view(2, 6).to(half).requires_grad_()

@@ -20,9 +20,8 @@ from logesp._methods.simd.scale import Scale, log_odds
 from logesp._methods.simd.vector import Pointer, Vector
 
 MOVES_SPACE = (MAX_SHORT + 1) * MAX_LANES
-#: A move is one float: where a number lies in its buffer, plus this times the vectors that it goes ahead.
-_SLOT = MAX_SHORT * MAX_LANES
-_SLOT_BITS = _SLOT.bit_length() - 1
+#: A move is an integer in a float's room: where a number lies in its buffer, plus this times where it goes.
+_TARGET = 2**16
 
 
 class Split(NamedTuple):
@@ -93,27 +92,30 @@ def arrangement(n: int, few: int, work: float) -> Arrangement:
 def locate(scores: Pointer, n: int, split: Split, sides: Arrangement, moves: Pointer) -> int:
     """List the numbers that move, and give how many they are. Of the ties, the first are among the few."""
     lanes, zero = vector.width(split.centre), vector.full_like(split.centre, 0.0)
-    size, move = 0, vector.lane_numbers(zero) + sides.few_at * _SLOT
+    first_few = move = vector.with_bits(zero, sides.few_at * lanes * _TARGET, _TARGET + 1)
     # To the next score of the row, whose place on its side is the next one, or still the same.
-    if_taken, if_passed = zero + lanes, zero + (lanes - _SLOT)
+    if_taken, if_passed = vector.with_bits(zero, lanes * (_TARGET + 1), 0), vector.with_bits(zero, lanes, 0)
+    size = 0
     for i in range(0 if sides.many_at else n):  # This is quicker, and right unless a tie must be broken.
         is_few = scores[i] >= split.centre
         vector.store_chosen(moves, size, is_few, move)
-        move, size = move + vector.where(is_few, if_taken, if_passed), size + vector.count(is_few)
+        move, size = (
+            vector.add_bits(move, vector.where(is_few, if_taken, if_passed)),
+            size + vector.count(is_few),
+        )
     if size == sides.few * lanes:
         return size
 
     # From here up, the next float is the next integer.
     ties = vector.full_like(zero, vector.by_precision(zero, 2.0**23, 2.0**52))
     size, last, is_packed = 0, ties + split.places, zero < sides.many_at
-    as_few = vector.lane_numbers(zero) + sides.few_at * _SLOT
-    as_many = vector.lane_numbers(zero) + sides.many_at * _SLOT
+    as_few, as_many = first_few, vector.with_bits(zero, sides.many_at * lanes * _TARGET, _TARGET + 1)
     for i in range(n):
         score = vector.opaque(scores)[i]
         is_few = (score > split.centre) | ((score == split.centre) & (ties < last))
         vector.store_chosen(moves, size, is_few | is_packed, vector.where(is_few, as_few, as_many))
-        as_few = as_few + vector.where(is_few, if_taken, if_passed)
-        as_many = as_many + vector.where(is_few, if_passed, if_taken)
+        as_few = vector.add_bits(as_few, vector.where(is_few, if_taken, if_passed))
+        as_many = vector.add_bits(as_many, vector.where(is_few, if_passed, if_taken))
         ties, size = vector.tally(ties, score == split.centre), size + vector.count(is_few | is_packed)
     return size
 
@@ -133,10 +135,10 @@ def weigh(scores: Pointer, n: int, centre: Vector, scale: Scale, weights: Pointe
 
 
 @inline
-def _ends(moves: Pointer, j: int) -> tuple[np.int64, np.int64]:
-    move = np.int64(moves[j])
-    source = move & (_SLOT - 1)
-    return source, source + (move >> _SLOT_BITS) * vector.width(vector.native(moves, 0.0))
+def _ends(moves: Pointer, j: int) -> tuple[int, int]:
+    """Like the bits of a mask, this takes the low bytes to come first."""
+    halves = vector.cast(vector.offset(moves, j), np.uint16)
+    return halves[0], halves[1]
 
 
 @kernel
