@@ -136,7 +136,7 @@ def _nearest_in_torch(workload: Workload) -> tuple[str, Callable[..., Any]]:
         # Ours is a bare call, so this one leaves out autograd too.
         HESSIAN.name: (
             "softmax and its backward",
-            lambda s, v: softmax_backward(v, s.softmax(1), 1, s.dtype),
+            lambda s, v: softmax_backward(v.to(s.dtype), s.softmax(1), 1, s.dtype),
         ),
         "log_softmax": ("log_softmax", lambda s: s.log_softmax(1)),
         "log_prob": ("Σ chosen·log_softmax", lambda s, chosen: (s.log_softmax(1) * chosen).sum(1)),

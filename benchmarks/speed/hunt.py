@@ -20,27 +20,28 @@ _FORWARD: dict[str, dict[str, Any]] = {
         for name in ("log_softmax", "log_prob", "entropy", "hessian", "sample")
     },
 }
-#: A draw has no backward pass, and that of hessian_k is a third derivative, which has no kernel.
+#: A draw has no backward pass. That of hessian_k takes seconds, so it is drawn apart, and less often.
 OPERATIONS = _FORWARD | {
     f"{name} and its backward{', learned' * learned}": options | {"library": "torch", "learned": learned}
     for name, options in list(_FORWARD.items())[:-2]
     for learned in (False, True)
 }
+_THIRD, _THIRD_DRAWS = "hessian_k and its backward", 6
 RANGE = "n from 2 to 1e6, any k, τ from 0 to 1e6, four dtypes, three layouts, 1e5 to 1e6 scores"
 #: The pixels of an image.
 _PIXELS = 1024
 
 
-def draw(rng: random.Random) -> tuple[str, Workload]:
+def draw(rng: random.Random, operations: dict[str, dict[str, Any]] = OPERATIONS) -> tuple[str, Workload]:
     def spread(low: float, high: float) -> float:
         return math.exp(rng.uniform(math.log(low), math.log(high)))
 
-    operation, n = rng.choice([*OPERATIONS]), round(spread(2, 1e6))
+    operation, n = rng.choice([*operations]), round(spread(2, 1e6))
     fewer = round(spread(1, max(n / 2, 1)))
     rows = math.ceil(spread(1e5, 1e6) / n)
     layout: Any = rng.choice(["rows", "rows", "columns", "images" if rows >= _PIXELS else "rows"])
     tau = rng.choices([0.0, spread(1e-12, 1e-3), spread(1e-3, 10), spread(10, 1e6)], [1, 3, 10, 2])[0]
-    options = OPERATIONS[operation]
+    options = operations[operation]
     is_step = "library" in options
     # Masks may leave a row fewer than k scores, from which nothing can be drawn.
     kinds = ["normal", "normal", "normal", "tied", "normal" if operation == "sample_k" else "masked"]
@@ -76,3 +77,7 @@ def hunt(seed: int = 0) -> Iterator[Row]:
             found[worst][0],
             f"× {found[worst][1]}",
         )
+    third = [draw(rng, {_THIRD: {"quantity": "hessian", "library": "torch"}})[1] for _ in range(_THIRD_DRAWS)]
+    (figure, name), worst = max(((measured(each, 1), each) for each in third), key=lambda pair: pair[0])
+    work = f"{_THIRD}, a third derivative: the worst of {_THIRD_DRAWS} ({described(worst, False)})"
+    yield Row(work, figure, f"× {name}", 8)

@@ -187,6 +187,11 @@ WORKLOADS = (
         for quantity in ("loss", "hessian", *_DISTRIBUTION)
         for n, k in ((64, 8), (1000, 100))
     ),
+    *(
+        on_gpu(2**26 // n, n, k, quantity=quantity, library="torch")
+        for quantity in ("softmax", "log_softmax", "entropy")
+        for n, k in ((64, 8), (1000, 100))
+    ),
     *(on_gpu(16_384, 1000, k, dtype=dtype) for dtype in ("float16", "float64") for k in (5, 100)),
     *(on_gpu(16_384, 1000, k, tau=tau) for tau in (1e-6, 0.0) for k in (5, 100)),
     *(on_gpu(2**24 // n, n, k) for n in (128, 2048, 128_256) for k in (5, n // 2)),

@@ -68,11 +68,11 @@ def _function(workload: Workload) -> str:
 
 
 def arrays_of(workload: Workload, library: Library) -> list[Any]:
-    """The scores and the operands; and for a step through ``softmax_k``, the incoming gradient."""
+    """The scores and the operands; and for a step that is not the loss's, the incoming gradient."""
     rows = min(workload.rows, _MOST_ROWS, max(_MOST_SCORES // workload.n, 2))
     scores = replace(workload, rows=rows).normal_scores()
     arrays = QUANTITIES.get(workload.quantity, F).typical(scores, workload.k, workload.tau).arrays
-    if (workload.quantity, workload.library) == ("softmax", "torch"):
+    if workload.library == "torch" and workload.quantity != LOSS.name:
         arrays = (scores, np.roll(scores, 1))
     return [
         library.put(a, workload.rows, workload.dtype if a.dtype.kind == "f" else a.dtype.name) for a in arrays
@@ -127,4 +127,5 @@ def _softmax_step(softmax: Callable[..., Any], scores: Any, incoming: Any) -> Ca
     import torch
 
     leaf = scores.detach().requires_grad_()
+    incoming = incoming if softmax(leaf).ndim == 2 else incoming[:, 0]
     return lambda: torch.autograd.grad(softmax(leaf), leaf, incoming)

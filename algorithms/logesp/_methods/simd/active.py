@@ -17,7 +17,7 @@ _BLOCK = 256
 
 
 class Active(NamedTuple):
-    """``size`` scores and their places in the row; and the number and the sum of those above them all."""
+    """``size`` scores and their places in the row; how many lie above them all, and for F their sum."""
 
     scores: Pointer
     places: Pointer
@@ -79,8 +79,9 @@ def extract(
             vector.store_chosen(active, size, is_active, values)
             vector.store_positions(places, size, is_active, i)
             size, certain = size + vector.count(is_active), certain + vector.count(is_certain)
-            running, error = two_sum(running, vector.where(is_certain, values, 0.0))
-            lost += error
+            if row.wants_f:
+                running, error = two_sum(running, vector.where(is_certain, values, 0.0))
+                lost += error
             if row.want_grad:
                 vector.store_before(grad, i, n, vector.where(is_certain, share, zero))
         certain_sum, fold_error = two_sum(certain_sum, vector.total(running))

@@ -15,6 +15,7 @@ class Row(NamedTuple):
     vector: Pointer
     grad: Pointer
     want_grad: bool
+    wants_f: bool
     is_loss: bool
     in_parts: bool
     n: int
@@ -42,6 +43,7 @@ def row_of(batch: Batch, r: int) -> Row:
         vector.offset(batch.vectors, start),
         vector.offset(batch.grads, start),
         bool(batch.want_grad),
+        batch.goal == Goal.F,
         batch.goal == Goal.LOSS,
         is_in_parts(batch),
         batch.n,
