@@ -50,6 +50,7 @@ class _Eager(torch.autograd.Function):
 
     A gradient in half precision is found again if it is to be scaled. The saved one would be rounded twice,
     and in float16 would have underflowed before a loss's scale could lift it. A GPU does not even save it.
+    Only a sum of losses in bfloat16 takes that second rounding, which spares a training step a second solve.
     """
 
     @staticmethod
@@ -91,7 +92,8 @@ class _Eager(torch.autograd.Function):
         if is_direct and is_last and ctx.divisor and incoming.item() == 1:
             ctx.held = None
             return grad, None, None, None
-        if grad is None or grad.dtype in HALVES or torch.is_grad_enabled():
+        found_again = (torch.float16,) if ctx.divisor else HALVES
+        if grad is None or grad.dtype in found_again or torch.is_grad_enabled():
             problem = _Eager.saved_problem(ctx, *saved).changed(want_grad=True)
             if problem.rows is not None and is_direct:
                 if is_last and grad is not None:

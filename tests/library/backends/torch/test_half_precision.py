@@ -1,4 +1,4 @@
-"""On a CPU, half precision is converted a block at a time. The result is that of float32, rounded once."""
+"""On a CPU, half precision is converted a block at a time. The result is that of float32, rounded."""
 
 import numpy as np
 import pytest
@@ -69,6 +69,19 @@ def test_a_scaled_loss_does_not_underflow_first(half, layout):
     for each in inputs:
         (SmoothTopkLoss(5)(each, scores.argmin(1)) * 2**14).backward()
     assert_close(inputs[0].grad.float(), inputs[1].grad, rtol=torch.finfo(half).eps, atol=2.0**-24)
+
+
+@pytest.mark.parametrize("scale", [0.25, 2**14, 0.3, 1 / 7])
+def test_only_a_scaled_mean_in_bfloat16_is_rounded_twice(half, scale):
+    scores = 4 * torch.randn(64, 500, generator=torch.Generator().manual_seed(0)).to(half)
+    inputs = scores.detach().requires_grad_(), scores.float().requires_grad_()
+    for each in inputs:
+        with torch.autocast("cpu", half):  # The loss is then float32, so the scale itself is not rounded.
+            (SmoothTopkLoss(5)(each, scores.argmin(1)) * scale).backward()
+    roundings = 2 if half == torch.bfloat16 and np.log2(scale) % 1 else 1
+    limits = torch.finfo(half)
+    rtol, atol = roundings * limits.eps / 2 + 1e-6, limits.tiny * limits.eps / 2
+    assert_close(inputs[0].grad.float(), inputs[1].grad, rtol=rtol, atol=atol)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
