@@ -32,7 +32,7 @@ struct Batch {
     Place is_gate;        // whether a row with fewer than k unmasked scores takes them all
 
     INLINE Place order_of(Int64 row) const { return orders ? Place(orders[row]) : order; }
-    INLINE double factor_of(Int64 row) const { return factors ? double(factors[row]) : 1.0; }
+    INLINE double factor_of(Int64 row) const { return factors ? decoded<double>(factors[row]) : 1.0; }
 };
 
 // F or the loss of one row. What the batch holds is read where it is needed, which spares the registers.
