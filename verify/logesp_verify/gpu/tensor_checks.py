@@ -167,7 +167,7 @@ def the_gate_mends_rows_as_on_the_host_and_never_waits() -> None:
 
     for n, dtype in ((70, "float64"), (70, "bfloat16"), (1100, "float32")):
         leaf = _awkward_rows(n, dtype).requires_grad_()
-        for method, mode, (k, tau) in itertools.product(_METHODS, GATES, (*PATHS, (0, 0.7))):
+        for method, mode, (k, tau) in itertools.product(_METHODS, GATES, (*PATHS, (0, 0.7), (5, 1e30))):
             with _never_waiting():
                 (mask := TopkGate(k, tau, mode=mode, method=method)(leaf)).backward(leaf.detach().sign())
             found, eps = mask.detach().cpu().double(), 2.0**-7 if dtype == "bfloat16" else 1e-5

@@ -19,11 +19,11 @@ _MULTIPLIER, _INCREMENT = 6364136223846793005, 1442695040888963407
 
 
 def solve_gate(solve: Solve, problem: Problem, has_draws: bool) -> Result:
-    """``has_draws`` says whether the method has a kernel for them where the scores lie."""
+    """A hard gate comes with τ = 0. ``has_draws`` says whether the method can draw where the scores lie."""
     name, rows, k = problem.quantity.name, problem.rows.detach(), problem.k
     problem = Problem(F, rows, k, problem.tau, want_grad=True, seeds=problem.seeds)
     if name == GATES["hard"].name:
-        value, mask = solve(problem.changed(tau=0.0))
+        value, mask = solve(problem)
         # Every tied score has a share, so this marks them all.
         is_doubtful = mask.ceil_().sum(-1, dtype=torch.promote_types(mask.dtype, torch.float32)) != k
     else:

@@ -12,7 +12,7 @@ from logesp import _dispatch, _validate
 from logesp._backends.torch import cupy_bridge, internals
 from logesp._backends.torch.gate import solve_gate
 from logesp._problem import BFLOAT16, Array, Problem, Result
-from logesp._quantities import GATE_NAMES, LOG_PROB, F
+from logesp._quantities import GATE_NAMES, GATES, LOG_PROB, F
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -54,8 +54,10 @@ def solve(method: str, problem: Problem) -> Result:
     method = "cupy" if is_fused else "torch" if method == "auto" and not is_cpu else method
     # The torch method works in float64.
     is_in_torch = _dispatch.record_of(method).device.arrays == "torch" and not lacks_float64(scores)
-    if problem.quantity.name in GATE_NAMES and not is_fused:
-        return solve_gate(partial(solve, method), problem, has_draws=not is_in_torch)
+    if (name := problem.quantity.name) in GATE_NAMES:
+        problem = problem.changed(tau=0.0) if name == GATES["hard"].name else problem
+        if not is_fused:
+            return solve_gate(partial(solve, method), problem, has_draws=not is_in_torch)
     if is_fused or is_in_torch:
         if problem.labels is not None and problem.labels.is_cpu:
             problem.changed(labels=to_host(problem.labels)).check_operands()

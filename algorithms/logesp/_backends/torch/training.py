@@ -18,7 +18,7 @@ from logesp._backends.torch.context import is_differentiated, is_plain
 from logesp._backends.torch.hessian import multiply_eagerly
 from logesp._backends.torch.solve import HALVES, at_least_float, solve
 from logesp._backends.torch.traceable import attach
-from logesp._problem import Problem, Result
+from logesp._problem import IGNORED, Problem, Result
 
 #: Up to this many rows, Python's own arithmetic on a list is quicker than one call of torch.
 SMALL_BATCH = 128
@@ -92,6 +92,8 @@ class _Eager(torch.autograd.Function):
         if is_direct and is_last and ctx.divisor and incoming.item() == 1:
             ctx.held = None
             return grad, None, None, None
+        if ctx.divisor and ctx.problem.quantity.unless_ignored and not (is_direct and incoming.isfinite()):
+            incoming = torch.where(saved[-1] == IGNORED, 0.0, incoming)  # Their gradient stays 0.
         found_again = (torch.float16,) if ctx.divisor else HALVES
         if grad is None or grad.dtype in found_again or torch.is_grad_enabled():
             problem = _Eager.saved_problem(ctx, *saved).changed(want_grad=True)
@@ -106,7 +108,7 @@ class _Eager(torch.autograd.Function):
                 raise RuntimeError(
                     "a second derivative of the loss needs its input, which was modified in place"
                 )
-        incoming = incoming if ctx.divisor else incoming.reshape(*grad.shape[:-1], 1)
+        incoming = incoming.reshape(*grad.shape[:-1], 1) if incoming.ndim else incoming
         if not is_last:
             return grad * incoming, None, None, None
         # It is not needed again, so it is scaled where it lies: no second array to fill.

@@ -108,3 +108,16 @@ def test_a_device_makes_no_more_passes_for_them():
     with Passes():
         torch.autograd.grad(SmoothTopkLoss(2)(scores, TARGET.to("meta")), scores)
     assert passes == ["mul"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("incoming", [torch.inf, torch.nan])
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize("shape", [(3, 5), (2, 5, 3)])
+def test_no_incoming_gradient_reaches_an_ignored_row(dtype, incoming, create_graph, shape):
+    leaf = torch.linspace(-1, 1, 30)[: torch.Size(shape).numel()].view(shape).to(dtype).requires_grad_()
+    target = torch.tensor([1, -100, 2]).expand(shape[0], *shape[2:])
+    loss = SmoothTopkLoss(2)(leaf, target)
+    (grad,) = torch.autograd.grad(loss, leaf, torch.full_like(loss, incoming), create_graph=create_graph)
+    assert grad.movedim(1, -1)[target < 0].eq(0).all()
+    assert not grad.movedim(1, -1)[target >= 0].isfinite().any()
