@@ -15,7 +15,7 @@ from logesp._arrays.ops import namespace, row_counts
 from logesp._method import Kernels, Method
 from logesp._methods import cupy, divide_conquer, fallback, fft, jax, naive, sequential, simd, torch
 from logesp._problem import IGNORED, Problem, Result
-from logesp._quantities import LOG_PROB, LOSS, SAMPLE
+from logesp._quantities import LOG_PROB, LOSS
 
 METHODS = (
     naive.METHOD,
@@ -190,6 +190,6 @@ def _solve_scaled_down(kernel: Callable[[Problem], Result], problem: Problem) ->
     }
     value, grad = kernel(problem.changed(tau=problem.tau * scale, alpha=problem.alpha * scale, **scaled))
     value = xp.astype(value / scale**degree, rows.dtype if rows.itemsize > 2 else xp.float32)
-    if grad is None or problem.quantity is SAMPLE:
+    if grad is None or grad.dtype == xp.bool:
         return value, grad
     return value, xp.astype(grad / scale ** (degree - 1), rows.dtype)

@@ -185,3 +185,10 @@ def test_it_is_saved_whole():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", [torch.half, torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("n", [70, 300])
+def test_a_draw_at_a_huge_tau_has_k_ones(dtype, n):
+    mask = TopkGate(5, 1e30)(torch.linspace(-3, 3, 4 * n).view(4, n).to(dtype))
+    assert (mask == 1).sum(1).tolist() == (mask != 0).sum(1).tolist() == [5] * 4
