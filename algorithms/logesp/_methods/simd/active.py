@@ -68,12 +68,12 @@ def extract(
 ) -> Active:
     """Copy the scores from ``low`` to ``high``, and any NaN. Those above get a gradient of ``share``."""
     active, places = scratch_row(row, 1), vector.cast(scratch_row(row, 2), np.int32)
-    zero, lanes = vector.native(scores, 0.0), vector.width(vector.native(scores, 0.0))
+    zero, lanes = vector.twofold(scores, 0.0), vector.width(vector.twofold(scores, 0.0))
     size, certain, certain_sum, sum_error = 0, 0, 0.0, 0.0
     for start in range(0, n, _BLOCK * lanes):
         running = lost = zero
         for i in range(start, min(n, start + _BLOCK * lanes), lanes):
-            values = vector.load_before(scores, i, n, vector.native(scores, -math.inf))
+            values = vector.load_before(scores, i, n, vector.full_like(zero, -math.inf))
             is_certain = values > high
             is_active = ~(is_certain | (values < low))
             vector.store_chosen(active, size, is_active, values)

@@ -91,7 +91,15 @@ def _solve(scores: Pointer, n: int, tau: float, space: Space, sums: Pointer, val
             continue
         size = stop - first
         eta, census = find_tilt(
-            vector.offset(scores, first), size, k - first - 0.5, centre, scale, space.weights, like, 0.0
+            vector.offset(scores, first),
+            size,
+            k - first - 0.5,
+            centre,
+            scale,
+            space.weights,
+            like,
+            0.0,
+            False,
         )
         spectrum, _, log_norm = invert(space, size, order - first, census, _SPREAD)
         deviation, high = math.sqrt(census.low_v + census.high_v), first + census.high_count

@@ -57,7 +57,15 @@ def _solve(row: Row, scores: Pointer, centre: float, is_kth: bool, tau: float) -
     n, k = active.size, row.k - active.certain
 
     eta, census = find_tilt(
-        active.scores, n, k - 0.5, centre, scale, weights, vector.twofold(weights, 0.0), 2 * WINDOW
+        active.scores,
+        n,
+        k - 0.5,
+        centre,
+        scale,
+        weights,
+        vector.twofold(weights, 0.0),
+        2 * WINDOW,
+        row.wants_f,
     )
     if math.isnan(census.low_v):
         return math.nan, math.nan

@@ -88,7 +88,7 @@ def _solve(row: Row, tau: float, divisor: float) -> bool:
     # If need be, a second tilt, one place further down, solves the scores from the k-th largest up again.
     pivot, mean, start = centre, k - 0.5, -math.inf
     while True:
-        census = find_tilt(active.scores, n, mean, pivot, scale, space.weights, like, 2 * WINDOW)[1]
+        census = find_tilt(active.scores, n, mean, pivot, scale, space.weights, like, 2 * WINDOW, False)[1]
         if math.isnan(census.low_v):
             return False
         spectrum, near_count, _ = invert(space, n, k, census, 2 * SPREAD)

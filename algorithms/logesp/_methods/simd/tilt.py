@@ -24,7 +24,7 @@ _SHORT_STEP = 1.0
 
 
 class Census(NamedTuple):
-    """Sums over the coins at one tilt. Those of q and v only steer, and are rough."""
+    """Sums over the coins at one tilt. Those of q and v only steer, and are rough. Only F has the scores'."""
 
     high_count: int
     high_scores: float
@@ -46,7 +46,15 @@ def _write_weights(
 
 @macro
 def _take_census(
-    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, like: Vector, rough: bool
+    row: Pointer,
+    n: int,
+    centre: float,
+    scale: Scale,
+    eta: float,
+    weights: Pointer,
+    like: Vector,
+    rough: bool,
+    for_f: bool,
 ) -> Census:
     masked, zero, lanes = vector.full_like(like, -math.inf), vector.full_like(like, 0.0), vector.width(like)
     high_count = 0
@@ -57,14 +65,14 @@ def _take_census(
         if not rough:
             _write_weights(row, start, stop, centre, scale, eta, weights)
         for i in range(start, stop, lanes):
-            scores = vector.load_before(row, i, n, masked)
             if rough:
-                against = log_odds_against(scores, centre, scale, eta)
+                against = log_odds_against(vector.load_before(row, i, n, masked), centre, scale, eta)
                 w, high = rough_exp2(-abs(against)), vector.signbit(against)
             else:
                 weight = vector.load(weights, i, zero)
                 w, high = abs(weight), vector.signbit(weight)
-                chosen, before = vector.where(high, scores, 0.0), running
+            if for_f:
+                chosen, before = vector.where(high, vector.load_before(row, i, n, masked), 0.0), running
                 running = before + chosen
                 lost += chosen - (running - before)
             q = w / (1.0 + w)
@@ -84,15 +92,15 @@ def _take_census(
 @kernel
 def _survey(row: Pointer, n: int, centre: float, scale: Scale, eta: float, like: Vector) -> Census:
     """A census at half the cost, good only for steering."""
-    return _take_census(row, n, centre, scale, eta, row, like, True)
+    return _take_census(row, n, centre, scale, eta, row, like, True, False)
 
 
 @kernel
 def _weigh(
-    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, like: Vector
+    row: Pointer, n: int, centre: float, scale: Scale, eta: float, weights: Pointer, like: Vector, for_f: bool
 ) -> Census:
     """Write the signed weights, padded with 0 to a whole vector. A NaN makes the sums of q NaN."""
-    return _take_census(row, n, centre, scale, eta, weights, like, False)
+    return _take_census(row, n, centre, scale, eta, weights, like, False, for_f)
 
 
 @kernel
@@ -105,6 +113,7 @@ def find_tilt(
     weights: Pointer,
     like: Vector,
     slack: float,
+    for_f: bool,
 ) -> tuple[float, Census]:
     """η in binary units, and the census there. ``mean`` is k − ½.
 
@@ -118,7 +127,7 @@ def find_tilt(
         if rough:
             census = _survey(row, n, centre, scale, eta, like)
         else:
-            census = _weigh(row, n, centre, scale, eta, weights, like)
+            census = _weigh(row, n, centre, scale, eta, weights, like, for_f)
         surplus = census.high_count - mean
         rising = census.low_q + (surplus if surplus > 0 else 0.0)
         falling = census.high_q - (surplus if surplus < 0 else 0.0)

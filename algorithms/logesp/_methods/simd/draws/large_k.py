@@ -78,7 +78,8 @@ def _choose_uniformly(candidates: Pointer, size: int, places: int, seed: int, ou
 def _draw_active(row: Row, active: Active, centre: float, tau: float, seed: int) -> bool:
     chances, n, k = row.scratch, active.size, row.k - active.certain
     zero = vector.native(chances, 0.0)
-    census = find_tilt(active.scores, n, k - 0.5, centre, scale_for(chances, tau), chances, zero, 0.0)[1]
+    scale = scale_for(chances, tau)
+    census = find_tilt(active.scores, n, k - 0.5, centre, scale, chances, zero, 0.0, False)[1]
     if math.isnan(census.low_v):
         return False
     _fair_chances(chances, n)
