@@ -19,7 +19,7 @@ _LARGEST_IN_FLOAT = 2**120
 # The kernels' constants of the same names.
 WARP, LONGEST_FOR_EIGHT_LANES, BATCH, SPARE, EXCHANGE_BYTES = 32, 128, 8, 8, 256
 
-#: The most scores that a thread has of a short row in float32. In float64 it has one batch.
+#: Open: the most scores that a thread has of a short row in float32. In float64 it has one batch.
 MOST_SHARE = 32
 #: Open: with fewer scores each, a team's threads would spend more on merging their sums than on reading.
 SCORES_A_THREAD = 64
