@@ -39,7 +39,9 @@ def finish(process):
     return json.loads(out)
 
 
-def test_ctrl_c_leaves_no_file_and_no_worker():
+def test_ctrl_c_leaves_no_file_and_no_worker(monkeypatch, tmp_path_factory):
+    # The reference may store an answer before the signal comes.
+    monkeypatch.setenv("LOGESP_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     process = start("verify --timeout 100 --out saved.json", f"--method={FUNCTIONS}:always_hangs")
     while not (marks := list(Path().glob("*.pid"))):
         assert process.poll() is None
