@@ -92,3 +92,30 @@ next(shared([task, task]))
     assert [process.stdout.readline() for _ in range(2)] == ["started\n"] * 2
     process.kill()
     assert not process.communicate(timeout=600)[0]  # The pipe closes only when the workers have ended.
+
+
+@pytest.mark.skipif(process_count() == 1, reason="one core gets no workers")
+def test_abandoned_workers_leave_no_semaphore_half_removed():
+    """The thread that feeds them is made slow, so that it always is the last to hold the semaphores."""
+    script = """
+import importlib, threading, time
+from joblib.externals.loky.backend import queues
+from logesp_verify.support.processes import shared
+synchronize = importlib.import_module("joblib.externals.loky.backend.synchronize")
+feed, unlink, unlinking = queues.Queue._feed, synchronize.sem_unlink, threading.Event()
+def slow_feed(*arguments):
+    feed(*arguments)
+    time.sleep(0.1)
+def slow_unlink(name):
+    unlink(name)
+    if threading.current_thread().daemon:
+        unlinking.set()
+        time.sleep(0.3)
+queues.Queue._feed, synchronize.sem_unlink = slow_feed, slow_unlink
+results = shared([int, lambda: time.sleep(1e6)])
+next(results)
+results.close()
+unlinking.wait(2)
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, "")

@@ -12,6 +12,8 @@ Result = TypeVar("Result")
 
 #: Each may come to hold torch and JAX, which take most of a gigabyte.
 MOST_PROCESSES = 16
+#: A thread that was sending a large task to a killed worker never ends.
+_FEEDER_SECONDS = 2
 
 
 def process_count() -> int:
@@ -34,9 +36,14 @@ def shared(tasks: Sequence[Callable[[], Result]], in_order: bool = True) -> Iter
     try:
         for result in results:  # noqa: UP028  (yield from would close it before the filter is set)
             yield result
-    finally:
+    except BaseException:
         with warnings.catch_warnings(action="ignore"):  # After Ctrl-C, joblib would warn of unused results.
             results.close()
+        # This daemon removes the queue's semaphores as it ends. Cut short by our exit, it would seem to leak.
+        for thread in threading.enumerate():
+            if thread.name == "QueueFeederThread":
+                thread.join(_FEEDER_SECONDS)
+        raise
 
 
 def _run(task: Callable[[], Result], caller: int) -> Result:
