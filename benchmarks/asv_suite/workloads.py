@@ -73,7 +73,7 @@ def training_step(forward: Callable[..., Any], arrays: Sequence[Array], dtype: s
     return step
 
 
-def _number(workload: Workload, value: float) -> Any:
+def number_of(workload: Workload, value: float) -> Any:
     if not workload.learned:
         return value
     import torch
@@ -83,7 +83,7 @@ def _number(workload: Workload, value: float) -> Any:
 
 def call_of(workload: Workload) -> Call:
     arrays, quantity = arrays_of(workload), QUANTITIES[workload.quantity]
-    function, tau = getattr(logesp, quantity.function), _number(workload, workload.tau)
+    function, tau = getattr(logesp, quantity.function), number_of(workload, workload.tau)
     k: Any = np.arange(workload.rows) % workload.k + 1 if workload.k_a_row else workload.k
     k = k.reshape(-1, _SIDE, _SIDE) if workload.k_a_row and workload.layout == "images" else k
     options: dict[str, Any] = {"method": workload.method, "axis": 1}
@@ -101,7 +101,7 @@ def call_of(workload: Workload) -> Call:
     if quantity is LOSS:
         from logesp.nn import SmoothTopkLoss
 
-        forward = SmoothTopkLoss(k, tau, _number(workload, 1.0), method=workload.method)
+        forward = SmoothTopkLoss(k, tau, number_of(workload, 1.0), method=workload.method)
     elif quantity is F:
         forward = partial(logesp.softmax_k if workload.want_grad else function, k=k, tau=tau, **options)
     return training_step(forward, arrays, workload.dtype)
@@ -158,9 +158,10 @@ def yardstick_of(workload: Workload) -> tuple[str, Call]:
         arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]
     if workload.library == "numpy":
         return name, partial(nearest, *map(torch.from_numpy, arrays))
-    tau = _number(workload, 1.0)
+    tau = number_of(workload, 1.0)
     forward = (lambda scores, *operands: nearest(scores / tau, *operands)) if workload.learned else nearest
-    name += " of s/τ" * workload.learned + " and its backward" * (workload.quantity != LOSS.name)
+    backward = {LOSS.name: "", HESSIAN.name: ", differentiated"}.get(workload.quantity, " and its backward")
+    name += " of s/τ" * workload.learned + backward
     return name, training_step(forward, arrays, workload.dtype)
 
 

@@ -4,10 +4,18 @@ import math
 import random
 import statistics
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import torch
+from torch.nn.functional import cross_entropy, linear
+
+import logesp
+from benchmarks.asv_suite.workloads import arrays_of, number_of, training_step, yardstick_of
 from benchmarks.speed.rows import Row, described
-from benchmarks.speed.targets import measured
+from benchmarks.speed.targets import Measure, measured, ratio
+from logesp.nn import TopkGate, linear_topk_loss
 from logesp_verify.cases.workloads import Workload
 
 DRAWS = 400
@@ -26,10 +34,11 @@ OPERATIONS = _FORWARD | {
     for name, options in list(_FORWARD.items())[:-2]
     for learned in (False, True)
 }
-_THIRD, _THIRD_DRAWS = "hessian_k and its backward", 6
 RANGE = "n from 2 to 1e6, any k, τ from 0 to 1e6, four dtypes, three layouts, 1e5 to 1e6 scores"
 #: The pixels of an image.
 _PIXELS = 1024
+#: So few that the linear layer's products do not hide the loss.
+_FEATURES = 32
 
 
 def draw(rng: random.Random, operations: dict[str, dict[str, Any]] = OPERATIONS) -> tuple[str, Workload]:
@@ -45,7 +54,7 @@ def draw(rng: random.Random, operations: dict[str, dict[str, Any]] = OPERATIONS)
     is_step = "library" in options
     # Masks may leave a row fewer than k scores, from which nothing can be drawn.
     kinds = ["normal", "normal", "normal", "tied", "normal" if operation == "sample_k" else "masked"]
-    return operation, Workload(
+    workload = Workload(
         -(-rows // _PIXELS) * _PIXELS if layout == "images" else rows,
         n,
         rng.choice([fewer, fewer, n - fewer]),
@@ -54,8 +63,64 @@ def draw(rng: random.Random, operations: dict[str, dict[str, Any]] = OPERATIONS)
         scores=rng.choice(kinds),
         layout=layout,
         k_a_row=rng.random() < 0.15 and not (is_step and options.get("quantity") == "loss"),
-        **options,
     )
+    return operation, replace(workload, **options)
+
+
+def _gate(mode: str, step: Workload, rounds: int) -> tuple[float, str]:
+    gate = TopkGate(step.k, number_of(step, step.tau), mode=mode, dim=1)
+    name, yardstick = yardstick_of(step)
+    return ratio(training_step(gate, arrays_of(step), step.dtype), yardstick, rounds), name
+
+
+def _linear_loss(step: Workload, rounds: int) -> tuple[float, str]:
+    torch.manual_seed(0)
+    layer = (torch.randn(step.n, _FEATURES) / _FEATURES**0.5).to(getattr(torch, step.dtype)).requires_grad_()
+    arrays = torch.randn(step.rows, _FEATURES).numpy(), torch.randint(step.n, (step.rows,)).numpy()
+    tau, alpha = number_of(step, step.tau), number_of(step, 1.0)
+    ours = training_step(
+        lambda x, y: linear_topk_loss(x, layer, y, k=step.k, tau=tau, alpha=alpha), arrays, step.dtype
+    )
+    theirs = training_step(lambda x, y: cross_entropy(linear(x, layer), y), arrays, step.dtype)
+    return ratio(ours, theirs, rounds), "linear and cross_entropy"
+
+
+def _logit(workload: Workload, rounds: int) -> tuple[float, str]:
+    """The probabilities are those of τ = 1. At a small τ all are 0 or 1, and there is nothing to find."""
+    p = logesp.softmax_k(arrays_of(workload)[0], workload.k, axis=1)
+    return ratio(partial(logesp.logit_k, p, axis=1), torch.from_numpy(p).logit, rounds), "logit"
+
+
+_STEP: dict[str, Any] = {"library": "torch"}
+#: These are no workloads of the table, or take seconds. Each has its draws, its timing and what is fixed.
+APART: dict[str, tuple[int, Measure, dict[str, Any]]] = {
+    "hessian_k and its backward, a third derivative": (6, measured, _STEP | {"quantity": "hessian"}),
+    **{
+        f"{name}{', learned' * learned}": (
+            12,
+            measure,
+            _STEP | fixed | {"k_a_row": False, "learned": learned},
+        )
+        for name, measure, fixed in (
+            *(
+                (f"TopkGate and its backward, {mode}", partial(_gate, mode), {})
+                for mode in ("sample", "hard", "soft")
+            ),
+            ("linear_topk_loss and its backward", _linear_loss, {"scores": "normal", "layout": "rows"}),
+        )
+        for learned in (False, True)
+    },
+    "logit_k": (10, _logit, {"k_a_row": False, "scores": "normal", "tau": 1.0}),
+}
+
+
+def _summary(
+    work: str, found: dict[Workload, tuple[float, str]], target: float | None = None
+) -> Iterator[Row]:
+    worst, median = max(found, key=found.__getitem__), statistics.median(each for each, _ in found.values())
+    figure, unit = found[worst][0], f"× {found[worst][1]}"
+    yield Row(f"{work}: the median of {len(found)}", median, unit)
+    yield Row(f"{work}: the worst ({described(worst, False)})", figure, unit, target)
 
 
 def hunt(seed: int = 0) -> Iterator[Row]:
@@ -69,15 +134,9 @@ def hunt(seed: int = 0) -> Iterator[Row]:
     worst = max(found, key=found.__getitem__)
     yield Row(f"{work}: the worst ({described(worst)})", found[worst][0], f"× {found[worst][1]}", 8)
     for operation in OPERATIONS:
-        own = [workload for name, workload in drawn if name == operation]
-        worst, median = max(own, key=found.__getitem__), statistics.median(found[each][0] for each in own)
-        yield Row(f"{work}, {operation}: the median of {len(own)}", median, f"× {found[worst][1]}")
-        yield Row(
-            f"{work}, {operation}: the worst ({described(worst, False)})",
-            found[worst][0],
-            f"× {found[worst][1]}",
+        yield from _summary(
+            f"{work}, {operation}", {each: found[each] for name, each in drawn if name == operation}
         )
-    third = [draw(rng, {_THIRD: {"quantity": "hessian", "library": "torch"}})[1] for _ in range(_THIRD_DRAWS)]
-    (figure, name), worst = max(((measured(each, 1), each) for each in third), key=lambda pair: pair[0])
-    work = f"{_THIRD}, a third derivative: the worst of {_THIRD_DRAWS} ({described(worst, False)})"
-    yield Row(work, figure, f"× {name}", 8)
+    for operation, (draws, measure, fixed) in APART.items():
+        own = [draw(rng, {operation: fixed})[1] for _ in range(draws)]
+        yield from _summary(operation, {each: measure(each, 3) for each in own}, 8)
