@@ -22,31 +22,44 @@ def solve_gate(solve: Solve, problem: Problem, has_draws: bool) -> Result:
     """A hard gate comes with τ = 0. ``has_draws`` says whether the method can draw where the scores lie."""
     name, rows, k = problem.quantity.name, problem.rows.detach(), problem.k
     problem = Problem(F, rows, k, problem.tau, want_grad=True, seeds=problem.seeds)
-    if name == GATES["hard"].name:
+    if name != GATES["sample"].name:
         value, mask = solve(problem)
-        # Every tied score has a share, so this marks them all.
-        is_doubtful = mask.ceil_().sum(-1, dtype=torch.promote_types(mask.dtype, torch.float32)) != k
     else:
-        if name == GATES["soft"].name:
-            value, mask = solve(problem)
-        else:
-            value, mask = solve(problem.changed(quantity=SAMPLE)) if has_draws else _draw(solve, problem)
-        mask, is_doubtful = mask.to(rows.dtype), ~value.isfinite().view(rows.shape[:-1])
-    if rows.is_cpu and not is_doubtful.any():
-        return value, mask
-    # Picking rows out would wait for a device.
-    own = is_doubtful.nonzero(as_tuple=True) if rows.is_cpu else ...
-    mask[own] = _mended(rows[own], mask[own], k, name == GATES["hard"].name)
+        value, mask = solve(problem.changed(quantity=SAMPLE)) if has_draws else _draw(solve, problem)
+    mask = mask.to(rows.dtype)
+
+    def mend(mended: Callable[[Tensor, Tensor, int], Tensor], is_doubtful: Tensor) -> None:
+        # Picking rows out would wait for a device, and does not pay for most of the rows.
+        if not rows.is_cpu or 2 * (count := int(is_doubtful.count_nonzero())) > is_doubtful.numel():
+            mask.copy_(mended(rows, mask, k))
+        elif count:
+            own = is_doubtful.nonzero(as_tuple=True)
+            mask[own] = mended(rows[own], mask[own], k)
+
+    if name == GATES["hard"].name:
+        mend(_first_ties, _count(mask.ceil_()) > k)  # Every tied score has a share, so this marks them all.
+    mend(_short_or_nan, ~value.isfinite().view(rows.shape[:-1]))
     return value, mask
 
 
-def _mended(rows: Tensor, mask: Tensor, k: int, breaks_ties: bool) -> Tensor:
-    if breaks_ties:
-        centre = torch.where(mask > 0, rows, math.inf).amin(-1, keepdim=True)
-        is_above, is_tied = rows > centre, rows == centre
-        mask = (is_above | (is_tied & (is_tied.cumsum(-1) <= k - is_above.sum(-1, keepdim=True)))).to(rows)
-    is_unmasked = rows > -math.inf
-    mask = torch.where(is_unmasked.sum(-1, keepdim=True) < k, is_unmasked, mask)
+def _count(mask: Tensor) -> Tensor:
+    """Floats are summed faster, and are exact on all but the longest rows."""
+    is_long = mask.shape[-1] > 2**24
+    return mask.sum(-1, dtype=torch.int64 if is_long else torch.promote_types(mask.dtype, torch.float32))
+
+
+def _first_ties(rows: Tensor, mask: Tensor, k: int) -> Tensor:
+    """It works in floats, since torch does not vectorise booleans on a CPU."""
+    least_marked = torch.maximum(rows, (0.5 - mask).mul_(math.inf)).amin(-1, keepdim=True)
+    ties = torch.eq(rows, least_marked, out=torch.empty_like(mask))
+    ranks = ties.cumsum(-1, dtype=torch.int32)
+    room = ranks[..., -1:] - (_count(mask)[..., None] - k).int()
+    return mask - ties.mul_(ranks.gt_(room))
+
+
+def _short_or_nan(rows: Tensor, mask: Tensor, k: int) -> Tensor:
+    unmasked = torch.gt(rows, -math.inf, out=torch.empty_like(mask))
+    mask = torch.where(_count(unmasked)[..., None] < k, unmasked, mask)
     return mask.masked_fill_(rows.amax(-1, keepdim=True).isnan(), math.nan)
 
 

@@ -53,14 +53,20 @@ def test_a_short_row_takes_every_unmasked_score(mode, method, n, k, tau):
 
 @each_method
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
-@pytest.mark.parametrize(("n", "k"), [(8, 3), (1000, 5), (1000, 300)])
-def test_a_tie_goes_to_the_lower_index(method, dtype, n, k):
+@pytest.mark.parametrize(("n", "k"), [(8, 3), (1000, 5), (1000, 300), (1000, 999)])
+@pytest.mark.parametrize("untied", [1, 9])
+def test_a_tie_goes_to_the_lower_index(method, dtype, n, k, untied):
     scores = torch.cat([normal(4, n).round(), torch.zeros(1, n), torch.full((1, n), INF), normal(2, n)])
-    scores = scores.to(dtype)
+    scores = torch.cat([scores, (1.01 ** torch.arange(n)).expand(untied, n)]).to(dtype)
     order = scores.argsort(dim=1, descending=True, stable=True)
     expected = torch.zeros_like(scores).scatter(1, order[:, :k], 1)
     assert_close(TopkGate(k, mode="hard", method=method)(scores), expected, rtol=0, atol=0)
     assert TopkGate(k, method=method).eval()(scores).equal(expected)
+
+
+def test_one_tie_too_many_is_seen_past_the_integers_of_float32():
+    mask = TopkGate(2**24, mode="hard")(torch.zeros(2**24 + 1))
+    assert (mask[:-1].all(), mask[-1]) == (True, 0)
 
 
 def test_soft_is_pi_in_evaluation_too():
