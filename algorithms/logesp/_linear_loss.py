@@ -15,6 +15,8 @@ from logesp._criterion import check_reduction, criterion
 _CHUNKS = 48
 #: With fewer rows, the products would spend their time reading the weight. A device always takes the most.
 _MIN_ROWS, _MAX_ROWS = 64, 1024
+#: With fewer logits, a chunk would spend its time in Python.
+_MIN_LOGITS = 2**15
 #: In half precision, so many entries of the weight's gradient are widened at a time.
 _WIDENED = 2**20
 
@@ -130,6 +132,7 @@ def _in_chunks(
     ]
     losses = input.new_zeros(len(input), dtype=wide)
     step = min(max(len(input) // _CHUNKS, _MIN_ROWS), _MAX_ROWS) if input.is_cpu else _MAX_ROWS
+    step = max(step, _MIN_LOGITS // len(layer))
     room = layer.new_empty(min(step, len(task.kept)), len(layer))
 
     def add_chunk(rows: Tensor) -> None:

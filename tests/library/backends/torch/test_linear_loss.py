@@ -1,5 +1,7 @@
 """linear_topk_loss against the layer followed by the loss."""
 
+from unittest import mock
+
 import pytest
 import torch
 from torch.nn.functional import linear
@@ -9,9 +11,16 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
+from logesp import _linear_loss
 from logesp.nn import SmoothTopkLoss, linear_topk_loss
 
 each_reduction = pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    """Or these few logits would make one chunk."""
+    monkeypatch.setattr(_linear_loss, "_MIN_LOGITS", 0)
 
 
 def unfused(input, linear_weight, target, k, tau=1.0, linear_bias=None, **options):
@@ -86,7 +95,9 @@ def test_tied_weights_and_a_second_backward_pass(reduction):
 
 
 @each_reduction
-def test_it_never_holds_a_tenth_of_the_logits(reduction):
+def test_it_never_holds_a_tenth_of_the_logits(reduction, monkeypatch):
+    monkeypatch.undo()
+
     class Sizes(TorchDispatchMode):
         largest = 0
 
@@ -100,6 +111,15 @@ def test_it_never_holds_a_tenth_of_the_logits(reduction):
     with Sizes() as sizes:
         results(linear_topk_loss, given)
     assert 0 < sizes.largest < 2048 * 500 / 20
+
+
+def test_few_classes_take_few_chunks(monkeypatch):
+    monkeypatch.undo()
+    given = arguments((5000,), 20)
+    with mock.patch.object(torch, "addmm", wraps=torch.addmm) as product:
+        found = results(linear_topk_loss, given)
+    assert product.call_count == 3
+    assert_close(found, results(unfused, given))
 
 
 @each_reduction
