@@ -121,7 +121,7 @@ def call_by(candidate: Candidate, workload: Workload) -> Call:
     return call
 
 
-def _nearest_in_torch(workload: Workload) -> tuple[str, Callable[..., Any]]:
+def nearest_forward(workload: Workload) -> tuple[str, Callable[..., Any]]:
     """Each is ours at k = 1, or for a draw the usual stand-in for ours."""
     import torch
     from torch.nn.functional import cross_entropy
@@ -146,23 +146,23 @@ def _nearest_in_torch(workload: Workload) -> tuple[str, Callable[..., Any]]:
             lambda s, *_: (s - torch.rand_like(s).log().neg().log()).topk(workload.k, 1),
         ),
     }
-    return nearest[workload.quantity]
+    (name, forward), tau = nearest[workload.quantity], number_of(workload, 1.0)
+    if workload.learned:
+        return f"{name} of s/τ", lambda scores, *operands: forward(scores / tau, *operands)
+    return name, forward
 
 
 def yardstick_of(workload: Workload) -> tuple[str, Call]:
     """The name of torch's nearest operation, and a call of it that goes as far backward as ours does."""
     import torch
 
-    arrays, (name, nearest) = arrays_of(workload), _nearest_in_torch(workload)
+    arrays, (name, nearest) = arrays_of(workload), nearest_forward(workload)
     if workload.layout == "broadcast":
         arrays = [np.repeat(array, workload.rows, axis=0) for array in arrays]
     if workload.library == "numpy":
         return name, partial(nearest, *map(torch.from_numpy, arrays))
-    tau = number_of(workload, 1.0)
-    forward = (lambda scores, *operands: nearest(scores / tau, *operands)) if workload.learned else nearest
-    backward = {LOSS.name: "", HESSIAN.name: ", differentiated"}.get(workload.quantity, " and its backward")
-    name += " of s/τ" * workload.learned + backward
-    return name, training_step(forward, arrays, workload.dtype)
+    name += {LOSS.name: "", HESSIAN.name: ", differentiated"}.get(workload.quantity, " and its backward")
+    return name, training_step(nearest, arrays, workload.dtype)
 
 
 @cache

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy, linear
+from torch.nn.functional import linear
 
 import logesp
-from benchmarks.asv_suite.workloads import arrays_of, number_of, training_step, yardstick_of
+from benchmarks.asv_suite.workloads import arrays_of, nearest_forward, number_of, training_step, yardstick_of
 from benchmarks.speed.rows import Row, described
 from benchmarks.speed.targets import Measure, measured, ratio
 from logesp.nn import TopkGate, linear_topk_loss
@@ -81,8 +81,9 @@ def _linear_loss(step: Workload, rounds: int) -> tuple[float, str]:
     ours = training_step(
         lambda x, y: linear_topk_loss(x, layer, y, k=step.k, tau=tau, alpha=alpha), arrays, step.dtype
     )
-    theirs = training_step(lambda x, y: cross_entropy(linear(x, layer), y), arrays, step.dtype)
-    return ratio(ours, theirs, rounds), "linear and cross_entropy"
+    name, nearest = nearest_forward(replace(step, quantity="loss"))
+    theirs = training_step(lambda x, y: nearest(linear(x, layer), y), arrays, step.dtype)
+    return ratio(ours, theirs, rounds), f"linear and {name}"
 
 
 def _logit(workload: Workload, rounds: int) -> tuple[float, str]:
@@ -91,27 +92,21 @@ def _logit(workload: Workload, rounds: int) -> tuple[float, str]:
     return ratio(partial(logesp.logit_k, p, axis=1), torch.from_numpy(p).logit, rounds), "logit"
 
 
-_STEP: dict[str, Any] = {"library": "torch"}
 #: These are no workloads of the table, or take seconds. Each has its draws, its timing and what is fixed.
 APART: dict[str, tuple[int, Measure, dict[str, Any]]] = {
-    "hessian_k and its backward, a third derivative": (6, measured, _STEP | {"quantity": "hessian"}),
-    **{
-        f"{name}{', learned' * learned}": (
-            12,
-            measure,
-            _STEP | fixed | {"k_a_row": False, "learned": learned},
-        )
-        for name, measure, fixed in (
-            *(
-                (f"TopkGate and its backward, {mode}", partial(_gate, mode), {})
-                for mode in ("sample", "hard", "soft")
-            ),
-            ("linear_topk_loss and its backward", _linear_loss, {"scores": "normal", "layout": "rows"}),
-        )
-        for learned in (False, True)
-    },
+    "hessian_k and its backward, a third derivative": (
+        6,
+        measured,
+        {"quantity": "hessian", "library": "torch"},
+    ),
     "logit_k": (10, _logit, {"k_a_row": False, "scores": "normal", "tau": 1.0}),
 }
+for _learned in (False, True):
+    _step = {"library": "torch", "k_a_row": False, "learned": _learned}
+    _backward = " and its backward" + ", learned" * _learned
+    for _mode in ("sample", "hard", "soft"):
+        APART[f"TopkGate ({_mode}){_backward}"] = 12, partial(_gate, _mode), _step
+    APART[f"linear_topk_loss{_backward}"] = 12, _linear_loss, _step | {"scores": "normal", "layout": "rows"}
 
 
 def _summary(
@@ -134,9 +129,8 @@ def hunt(seed: int = 0) -> Iterator[Row]:
     worst = max(found, key=found.__getitem__)
     yield Row(f"{work}: the worst ({described(worst)})", found[worst][0], f"× {found[worst][1]}", 8)
     for operation in OPERATIONS:
-        yield from _summary(
-            f"{work}, {operation}", {each: found[each] for name, each in drawn if name == operation}
-        )
+        own = [workload for name, workload in drawn if name == operation]
+        yield from _summary(f"{work}, {operation}", {each: found[each] for each in own})
     for operation, (draws, measure, fixed) in APART.items():
         own = [draw(rng, {operation: fixed})[1] for _ in range(draws)]
         yield from _summary(operation, {each: measure(each, 3) for each in own}, 8)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -9,6 +10,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import logesp
+from logesp import nn
 from logesp_verify.cases.workloads import Workload
 from logesp_verify.support.timing import timer_of
 
@@ -75,3 +78,19 @@ def test_the_hessians_yardstick_is_the_hessian_at_k_1(speed):
     np.testing.assert_allclose(
         workloads.yardstick_of(workload)[1](), workloads.call_of(workload)(), atol=1e-14
     )
+
+
+def test_the_hunt_draws_every_public_function(speed):
+    hunt = speed("hunt")
+    drawn = {name.split()[0] for name in (*hunt.OPERATIONS, *hunt.APART)}
+    # The loss's steps go through its module, and the other two compute nothing.
+    assert {*logesp.__all__, *nn.__all__} - drawn == {"SmoothTopkLoss", "methods", "warmup"}
+
+
+def test_what_the_hunt_draws_apart_can_be_called(speed, monkeypatch):
+    hunt, rng = speed("hunt"), random.Random(0)
+    for module in (hunt, speed("targets")):
+        monkeypatch.setattr(module, "ratio", lambda ours, theirs, rounds: ours().shape == theirs().shape)
+    for name, (_, measure, fixed) in hunt.APART.items():
+        small = fixed | {"rows": 4, "n": 9, "k": 3, "layout": "rows"}
+        assert measure(hunt.draw(rng, {name: small})[1], 1)[0]
