@@ -119,3 +119,16 @@ unlinking.wait(2)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, "")
+
+
+@pytest.mark.skipif(process_count() == 1, reason="one core gets no workers")
+def test_workers_that_are_kept_are_not_waited_for():
+    script = """
+from logesp_verify.support import processes
+processes._FEEDER_SECONDS = None
+list(processes.shared([int, int]))
+results = processes.shared([int])
+next(results)
+results.close()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

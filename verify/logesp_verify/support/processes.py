@@ -1,5 +1,6 @@
 """Share work among the cores. joblib's processes take closures, and never run the caller's script again."""
 
+import multiprocessing
 import os
 import threading
 import time
@@ -39,11 +40,15 @@ def shared(tasks: Sequence[Callable[[], Result]], in_order: bool = True) -> Iter
     except BaseException:
         with warnings.catch_warnings(action="ignore"):  # After Ctrl-C, joblib would warn of unused results.
             results.close()
-        # This daemon removes the queue's semaphores as it ends. Cut short by our exit, it would seem to leak.
-        for thread in threading.enumerate():
-            if thread.name == "QueueFeederThread":
-                thread.join(_FEEDER_SECONDS)
+        _wait_for_feeder()
         raise
+
+
+def _wait_for_feeder() -> None:
+    """After the workers are killed, this daemon removes semaphores. If we exit first, they seem to leak."""
+    for thread in threading.enumerate():
+        if thread.name == "QueueFeederThread" and not multiprocessing.active_children():
+            thread.join(_FEEDER_SECONDS)
 
 
 def _run(task: Callable[[], Result], caller: int) -> Result:
